@@ -1,0 +1,1 @@
+"""The competitive expert: reads names and prices from competitors' product pages."""
