@@ -1,0 +1,1 @@
+"""The finance agent: reads a ledger and orders, and answers with exact figures."""
