@@ -1,0 +1,396 @@
+"""The one expression language of rules and workflows: paths, conditions and templates.
+
+Each is compiled once into closures and reads nothing but its scope. A path starts with a name, so an
+expression's `roots` are known at load and a scope can fetch just those, on demand.
+"""
+
+import json
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Final, Protocol
+
+import msgspec
+
+__all__ = ["MISSING", "Condition", "ExpressionError", "Path", "Scope", "Template"]
+
+MAX_LENGTH = 8_000
+MAX_DEPTH = 32
+MAX_TEMPLATE_VALUES = 200_000
+
+_NAME = r"[\w-]+"
+_STEP = re.compile(rf"""\.({_NAME})|\[(-?\d{{1,18}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
+_DECIMAL = re.compile(r"-?\d{1,40}(?:\.\d{1,40})?")
+_BRACKETS = rf"""\[(?:{_QUOTED}|[^\[\]'"]|\[[^\[\]]*\])*+\]"""
+_TOKEN = re.compile(
+    rf"\$\{{[^}}]*\}}|\$(?:[\w.*-]|{_BRACKETS})*+|{_QUOTED}|{_NUMBER}(?![\w.])|[=!<>]=|\w+|&&|\|\||\S"
+)
+_PLACEHOLDER = re.compile(r"(\$?)\$\{([^}]*)(\}?)")
+_WORDS: Final = {"true": True, "false": False, "null": None}
+_SPELLINGS: Final = {"=": "==", "&&": "and", "||": "or", "!": "not", "True": "true", "False": "false"}
+
+
+class ExpressionError(ValueError):
+    """An expression that cannot be compiled."""
+
+
+class _Missing(Enum):
+    MISSING = "missing"
+
+    def __bool__(self) -> bool:
+        return False
+
+
+MISSING: Final = _Missing.MISSING
+"""What a path finds where there is nothing. It differs from a null that is really there."""
+
+
+class Scope(Protocol):
+    """What `$` stands for. A dict will do."""
+
+    def get(self, name: str, default: Any, /) -> Any: ...
+
+
+_Getter = Callable[[Scope], Any]
+
+
+class Path:
+    """A JSONPath. Names and indexes find one value; a wildcard, slice or filter finds a list."""
+
+    __slots__ = ("_query", "_rest", "plain", "root", "roots", "source", "steps")
+
+    def __init__(self, source: str) -> None:
+        self.source = source = _bounded(source).strip()
+        steps: list[str | int] = []
+        position = 1
+        while step := _STEP.match(source, position):
+            steps.append(int(step[2]) if step[2] else step[step.lastindex or 1])
+            position = step.end()
+        if not source.startswith("$") or not steps or not isinstance(steps[0], str):
+            raise ExpressionError(f"{source!r} is not a path; start with a name, as in $.input.amount")
+        self.root: str = steps[0]
+        self.roots = frozenset([self.root])
+        self.steps = tuple(steps)
+        self.plain = position == len(source)
+        self._rest = self.steps[1:]
+        self._query = None if self.plain else _query(source, source[position:])
+
+    def find(self, scope: Scope) -> Any:
+        """The value at this path, or MISSING."""
+        value = scope.get(self.root, MISSING)
+        for step in self._rest:
+            if isinstance(step, str):
+                if not isinstance(value, dict):
+                    return MISSING
+                value = value.get(step, MISSING)
+            elif isinstance(value, list | tuple) and -len(value) <= step < len(value):
+                value = value[step]
+            else:
+                return MISSING
+        if self._query is None or value is MISSING:
+            return value
+        try:
+            return [match.value for match in self._query.find(value)]
+        except (TypeError, ValueError, LookupError, AttributeError, NotImplementedError):
+            return MISSING  # jsonpath-ng raises where the data has another shape than the path expects.
+
+
+def _query(source: str, rest: str) -> Any:
+    from jsonpath_ng.exceptions import JSONPathError
+    from jsonpath_ng.ext.parser import parse
+
+    # The library also offers arithmetic, regular expressions and functions, none of them bounded.
+    bare = re.sub(_QUOTED, "''", rest)
+    if not re.fullmatch(rf"(?:\.\.?(?:{_NAME}|\*)|\[\*\]|\[[^\[\]`~*+/$]*\])+", bare):
+        raise ExpressionError(f"{source!r} is not a path; use names, [0], [*], [1:3] or [?(@.a > 1)]")
+    try:
+        return parse("$" + rest)
+    except (JSONPathError, ValueError, RecursionError) as error:
+        raise ExpressionError(f"{source!r} is not a path: {error}") from None
+
+
+def _bounded(source: str) -> str:
+    if len(source) > MAX_LENGTH:
+        raise ExpressionError(f"an expression has {len(source)} characters, the limit is {MAX_LENGTH}")
+    return source
+
+
+def _placeholder(inner: str) -> Path:
+    inner = inner.strip()
+    return Path(inner if inner.startswith("$") else f"${inner}" if inner.startswith("[") else f"$.{inner}")
+
+
+def _number(value: Any) -> Decimal | None:
+    """Money travels as decimal text, so such text counts as a number."""
+    if type(value) in (int, float) or (type(value) is str and _DECIMAL.fullmatch(value)):
+        number = Decimal(str(value))
+        return None if number.is_nan() else number
+    return None
+
+
+def _equal(left: Any, right: Any) -> bool:
+    if type(left) is type(right):
+        return bool(left == right)
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return list(left) == list(right)
+    return (number := _number(left)) is not None and number == _number(right)
+
+
+def _ordering(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def compare(left: Any, right: Any) -> bool:
+        if type(left) in (int, float) and type(right) in (int, float):
+            return test(left, right)
+        first, second = _number(left), _number(right)
+        if first is not None and second is not None:
+            return test(first, second)
+        return isinstance(left, str) and isinstance(right, str) and test(left, right)
+
+    return compare
+
+
+def _within(left: Any, right: Any) -> bool:
+    if isinstance(right, list | tuple):
+        return any(_equal(left, member) for member in right)
+    return isinstance(left, str) and isinstance(right, str | dict) and left in right
+
+
+_COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
+    "==": _equal,
+    "!=": lambda left, right: not _equal(left, right),
+    "<": _ordering(operator.lt),
+    "<=": _ordering(operator.le),
+    ">": _ordering(operator.gt),
+    ">=": _ordering(operator.ge),
+    "in": _within,
+    "not in": lambda left, right: not _within(left, right),
+}
+
+
+class _Parser:
+    """Recursive descent, loosest binding first: or, and, not, a comparison."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.tokens = _TOKEN.findall(_bounded(source))[::-1]
+        self.paths: list[Path] = []
+
+    def whole(self) -> _Getter:
+        test = self.either(0)
+        if self.tokens:
+            raise self.unexpected("a comparison, 'and' or 'or'")
+        return test
+
+    def either(self, depth: int) -> _Getter:
+        tests = [self.both(depth)]
+        while self.take("or"):
+            tests.append(self.both(depth))
+        return tests[0] if len(tests) == 1 else lambda scope: any(test(scope) for test in tests)
+
+    def both(self, depth: int) -> _Getter:
+        tests = [self.negation(depth)]
+        while self.take("and"):
+            tests.append(self.negation(depth))
+        return tests[0] if len(tests) == 1 else lambda scope: all(test(scope) for test in tests)
+
+    def negation(self, depth: int) -> _Getter:
+        self.check_depth(depth)
+        if self.take("not"):
+            negated = self.negation(depth + 1)
+            return lambda scope: not negated(scope)
+        if self.take("("):
+            inner = self.either(depth + 1)
+            self.expect(")")
+            return inner
+        return self.comparison(depth)
+
+    def comparison(self, depth: int) -> _Getter:
+        left = self.operand(depth)
+        if self.take("not"):
+            self.expect("in")
+            compare = _COMPARISONS["not in"]
+        elif self.tokens and self.tokens[-1] in _COMPARISONS:
+            compare = _COMPARISONS[self.tokens.pop()]
+        else:
+            return left
+        right = self.operand(depth)
+
+        def test(scope: Scope) -> bool:
+            first, second = left(scope), right(scope)
+            return first is not MISSING and second is not MISSING and compare(first, second)
+
+        return test
+
+    def operand(self, depth: int) -> _Getter:
+        if self.tokens and self.tokens[-1].startswith("$"):
+            token = self.tokens.pop()
+            self.paths.append(_placeholder(token[2:-1]) if token.startswith("${") else Path(token))
+            return self.paths[-1].find
+        value = self.literal(depth)
+        return lambda _: value
+
+    def literal(self, depth: int) -> Any:
+        self.check_depth(depth)
+        if self.take("["):
+            return self.members("]", lambda: self.literal(depth + 1))
+        if self.take("{"):
+            return dict(self.members("}", lambda: self.pair(depth + 1)))
+        token = self.tokens[-1] if self.tokens else ""
+        try:
+            if token in _WORDS:
+                value: Any = _WORDS[token]
+            elif len(token) > 1 and token[0] == "'":
+                value = re.sub(r"\\(.)", r"\1", token[1:-1])
+            elif re.fullmatch(f"{_QUOTED}|{_NUMBER}", token):
+                value = json.loads(token)
+            else:
+                raise ValueError(token)
+        except ValueError:
+            raise self.unexpected("a path such as $.input.amount, a number or quoted text") from None
+        self.tokens.pop()
+        return value
+
+    def pair(self, depth: int) -> tuple[str, Any]:
+        key = self.literal(depth)
+        self.expect(":")
+        return str(key), self.literal(depth)
+
+    def members(self, closing: str, member: Callable[[], Any]) -> list[Any]:
+        found: list[Any] = []
+        while not self.take(closing):
+            if found and not self.take(","):
+                raise self.unexpected(f"',' or {closing!r}")
+            found.append(member())
+        return found
+
+    def take(self, token: str) -> bool:
+        if self.tokens and self.tokens[-1] == token:
+            self.tokens.pop()
+            return True
+        return False
+
+    def expect(self, token: str) -> None:
+        if not self.take(token):
+            raise self.unexpected(repr(token))
+
+    def check_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ExpressionError(f"a condition nests more than {MAX_DEPTH} deep; flatten it")
+
+    def unexpected(self, wanted: str) -> ExpressionError:
+        token = self.tokens[-1] if self.tokens else ""
+        spelling = _SPELLINGS.get(token) or (token.lower() if token in ("AND", "OR", "NOT", "IN") else "")
+        remedy = f"write {spelling!r}" if spelling else f"expected {wanted}"
+        return ExpressionError(f"in {self.source!r}, found {repr(token) if token else 'the end'}; {remedy}")
+
+
+class Condition:
+    """A test such as `$.input.budget > 5000000 and not $.user.role in ["admin"]`."""
+
+    __slots__ = ("_test", "paths", "roots", "source")
+
+    def __init__(self, source: str) -> None:
+        parser = _Parser(source)
+        self.source = source
+        self._test = parser.whole()
+        self.paths = tuple(parser.paths)
+        self.roots = frozenset(path.root for path in self.paths)
+
+    def holds(self, scope: Scope) -> bool:
+        """A missing path makes its comparison false. A path alone holds unless it is empty, 0 or false."""
+        return bool(self._test(scope))
+
+
+_Renderer = Callable[[Scope, "list[Path] | None"], Any]
+
+
+class Template:
+    """A JSON value whose strings may hold `${a.b}`. What is read stays data: it is never expanded again."""
+
+    __slots__ = ("_found", "_render", "_size", "paths", "roots", "source")
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self._found: list[Path] = []
+        self._size = 0
+        self._render = self._compile(source, 0)
+        self.paths = tuple(self._found)
+        self.roots = frozenset(path.root for path in self.paths)
+
+    def render(self, scope: Scope, missing: list[Path] | None = None) -> Any:
+        """Fill in the template. A missing path is null, or nothing within text.
+
+        Given a `missing` list, such paths are added to it instead, and a field that needed one is left
+        out of its object. A text or list with a gap is itself MISSING.
+        """
+        return self._render(scope, missing)
+
+    def _compile(self, source: Any, depth: int) -> _Renderer:
+        self._size += 1
+        if depth > MAX_DEPTH or self._size > MAX_TEMPLATE_VALUES:
+            raise ExpressionError(
+                f"a template may nest {MAX_DEPTH} deep and hold {MAX_TEMPLATE_VALUES} values; "
+                "pass larger data as input"
+            )
+        if isinstance(source, str) and "${" in source:
+            return self._compile_text(source)
+        if isinstance(source, dict):
+            fields = [(str(key), self._compile(value, depth + 1)) for key, value in source.items()]
+            return lambda scope, missing: {
+                key: value for key, field in fields if (value := field(scope, missing)) is not MISSING
+            }
+        if isinstance(source, list):
+            members = [self._compile(member, depth + 1) for member in source]
+            return lambda scope, missing: _complete([member(scope, missing) for member in members])
+        return lambda _scope, _missing: source
+
+    def _compile_text(self, source: str) -> _Renderer:
+        parts: list[str | Path] = []
+        position = 0
+        for match in _PLACEHOLDER.finditer(source):
+            parts.append(source[position : match.start()])
+            position = match.end()
+            if match[1]:
+                parts.append(match[0][1:])
+            elif not match[3]:
+                raise ExpressionError(f"{match[0][:60]!r} lacks its '}}'; write $${{ for a plain ${{")
+            else:
+                self._found.append(_placeholder(match[2]))
+                parts.append(self._found[-1])
+        parts = [part for part in (*parts, source[position:]) if part != ""]
+        if len(parts) == 1 and isinstance(parts[0], Path):
+            return _value_of(parts[0])
+        pieces = [_value_of(part) if isinstance(part, Path) else _constant(part) for part in parts]
+
+        def render(scope: Scope, missing: list[Path] | None) -> Any:
+            values = [piece(scope, missing) for piece in pieces]
+            return _complete(values) and "".join(map(_text, values))
+
+        return render
+
+
+def _complete(values: list[Any]) -> Any:
+    return MISSING if any(value is MISSING for value in values) else values
+
+
+def _constant(text: str) -> _Renderer:
+    return lambda _scope, _missing: text
+
+
+def _value_of(path: Path) -> _Renderer:
+    def render(scope: Scope, missing: list[Path] | None) -> Any:
+        value = path.find(scope)
+        if value is MISSING:
+            if missing is None:
+                return None
+            missing.append(path)
+        return value
+
+    return render
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()

@@ -1,0 +1,191 @@
+"""The settings that workflows and their activities are made of."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from hyperframes.protocol.contracts import Role
+from hyperframes.protocol.documents import Section
+from hyperframes.protocol.durations import Duration, parse_duration
+from hyperframes.protocol.expressions import Condition, Template
+
+
+def _condition(source: str) -> str:
+    Condition(source)
+    return source
+
+
+def _template(source: Any) -> Any:
+    Template(source)
+    return source
+
+
+def _duration_or_template(source: str | float) -> str | float:
+    if not Template(source).paths:
+        parse_duration(source)
+    return source
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _bindings_as_list(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [
+            {"layer": layer, **(source if isinstance(source, dict) else {"sourceRef": source})}
+            for layer, source in value.items()
+        ]
+    return value
+
+
+OneOrMore = BeforeValidator(_listed)
+Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+SendBacks = Annotated[int, Field(ge=0, le=10**9)]
+Test = Annotated[str, AfterValidator(_condition)]
+Mapping = Annotated[Any, AfterValidator(_template)]
+Span = Annotated[str | float, AfterValidator(_duration_or_template)]
+"""A duration, or a `${...}` that gives one."""
+
+
+class Part(Section):
+    model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True)
+
+
+class Route(Part):
+    to: Id
+    condition: Test | None = None
+    type: Literal["FORWARD", "BACKWARD", "LOOP"] | None = None
+    """A route to an earlier activity is a send-back, and limited as such, unless it is a LOOP."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"to": data} if isinstance(data, str) else data
+
+    @cached_property
+    def test(self) -> Condition | None:
+        return Condition(self.condition) if self.condition else None
+
+
+class ErrorRoute(Route):
+    code: Annotated[list[Label], OneOrMore] = []
+    """The error codes that it takes. By default all."""
+
+
+class Assignee(Part):
+    user: Annotated[list[Annotated[Label, AfterValidator(_template)]], OneOrMore] = []
+    role: Annotated[list[Annotated[Label, AfterValidator(_template)]], OneOrMore] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"user": data} if isinstance(data, str) else data
+
+    @cached_property
+    def mapping(self) -> Template:
+        return Template({"user": self.user, "role": self.role})
+
+
+class RetryPolicy(Part):
+    max_attempts: Annotated[int, Field(ge=1, le=1000)] = 3
+    backoff: Duration = timedelta(milliseconds=500)
+    multiplier: Annotated[float, Field(ge=1, le=100)] = 2
+    max_backoff: Duration = timedelta(minutes=5)
+
+
+class Guards(Part):
+    """Each counts over a run and all its children."""
+
+    max_backward_count: SendBacks = 3
+    max_global_backward_count: SendBacks | None = None
+    """By default 20, or twice the largest maxBackwardCount if that is more."""
+    max_steps: Count = 100_000
+    max_depth: Annotated[int, Field(ge=1, le=100)] = 16
+    max_duration: Duration | None = None
+    max_tokens: Count = 2_000_000
+    max_cost: Annotated[float, Field(gt=0, le=10**12)] = 20
+    max_model_calls: Count = 1000
+    max_age: Duration = timedelta(days=30)
+
+
+class WaitConfig(Part):
+    events: Annotated[list[Label], OneOrMore, Field(min_length=1, max_length=32)]
+    correlation: Annotated[dict[str, Any], AfterValidator(_template)] = {}
+    """Fields of the event's body, and the values that they must have."""
+    timeout: Span = "1d"
+    merge_strategy: Literal["ANY", "ALL"] = "ANY"
+
+
+class Answer(Part):
+    """What a HUMAN activity takes for an answer in a scene that handles people's steps by itself."""
+
+    operation: Literal["CONFIRM", "REJECT"] = "CONFIRM"
+    comment: str | None = None
+    data: Mapping = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_operation(cls, data: Any) -> Any:
+        return {"operation": data} if isinstance(data, str) else data
+
+
+class SkillOffer(Part):
+    skill_id: Label
+    priority: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"skillId": data} if isinstance(data, str) else data
+
+
+class KnowledgeBinding(Part):
+    binding_id: Label | None = None
+    layer: Label = "KNOWLEDGE"
+    scope_keys: list[Label] = []
+    source_ref: str
+
+
+Knowledge = Annotated[list[KnowledgeBinding], BeforeValidator(_bindings_as_list)]
+
+
+class LlmConfig(Part):
+    provider: Label = "openai"
+    model: Label | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    max_tokens: Count | None = None
+
+
+class Schedule(Part):
+    id: Id | None = None
+    cron: str
+    timezone: str = "UTC"
+    input: Any = {}
+    user: Label
+    """Whom the run acts for, and who hears if it fails."""
+    roles: Annotated[list[Role], OneOrMore, Field(max_length=32)] = []
+    notify: Label | None = None
+    """The channel that hears of a failure. Without one, the user gets a task."""
+
+    @model_validator(mode="after")
+    def _is_a_timetable(self) -> Self:
+        from cronsim import CronSim, CronSimError
+
+        try:
+            CronSim(self.cron, datetime(2000, 1, 1, tzinfo=UTC))
+        except CronSimError as error:
+            raise ValueError(f"cron: {error}; write minute, hour, day, month, weekday: 0 8 * * MON") from None
+        try:
+            ZoneInfo(self.timezone)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(
+                f"no time zone is called {self.timezone!r}; write one like Europe/Paris"
+            ) from None
+        return self

@@ -1,0 +1,249 @@
+"""The one definition of a workflow, for the loader, the engine, editors and the published JSON Schema.
+
+Other spellings are normalised here, once. What can be checked only against other workflows and the
+contracts is in `workflow_checks`.
+"""
+
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hyperframes.protocol.contracts import Schema, Version
+from hyperframes.protocol.workflow_parts import (
+    Answer,
+    Assignee,
+    ErrorRoute,
+    Guards,
+    Id,
+    Knowledge,
+    Label,
+    LlmConfig,
+    Mapping,
+    OneOrMore,
+    Part,
+    RetryPolicy,
+    Route,
+    Schedule,
+    SendBacks,
+    SkillOffer,
+    Span,
+    Test,
+    WaitConfig,
+)
+
+END = "END"
+HUMAN_TIMEOUT = timedelta(seconds=180)
+
+Block = Annotated[list["Activity"], Field(max_length=10_000)]
+Operation = Literal["CONFIRM", "REJECT", "BACKWARD", "SPECIAL_FORWARD", "DELEGATE"]
+
+
+class BaseActivity(Part):
+    mappings: ClassVar[tuple[str, ...]] = ()
+    """The fields that are templates."""
+
+    id: Id
+    type: str
+    name: Label | None = None
+    description: str = ""
+    when: Test | None = None
+    """Unless this holds, the activity is skipped."""
+    save_as: Id | None = None
+    """A second name for the result, which several activities may share."""
+    next: Annotated[list[Route], OneOrMore] = []
+    default_flow: Id | None = None
+    on_error: Annotated[list[ErrorRoute], OneOrMore] = []
+    max_backward_count: SendBacks | None = None
+    layout: dict[str, Any] = {}
+    """For editors. The engine does not read it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _config_is_the_top_level(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("config"), dict):
+            return data["config"] | {key: value for key, value in data.items() if key != "config"}
+        return data
+
+    def blocks(self) -> dict[str, list["Activity"]]:
+        """The sequences nested in this activity that share its run."""
+        return {}
+
+
+class Task(BaseActivity):
+    """One skill, several in a row (SKILLS), or a self-governing nested flow (SCENE_GROUP)."""
+
+    mappings = ("input", "timeout", "scene_group_context_injection")
+
+    type: Literal["TASK"]
+    task_mode: Literal["SKILL", "SKILLS", "SCENE_GROUP"] = "SKILL"
+    skill: Label | None = None
+    skills: list[SkillOffer] = []
+    version: Version | None = None
+    input: Mapping = "${input}"
+    timeout: Span | None = None
+    retry: RetryPolicy | None = None
+    scene_group_id: Id | None = None
+    scene_group_context_injection: Annotated[dict[Id, Mapping], Field(max_length=256)] = {}
+    activitys_set: Block = []
+    output: Mapping = None
+    """The result of a scene written as activitysSet. By default its last activity's."""
+    llm_config_inherit: Literal["PROCESS", "SCENE_GROUP"] = "PROCESS"
+    sg_human_strategy: Literal["AUTO_HANDLE", "SCENE_DRIVE", "CRITICAL_PAUSE"] = "SCENE_DRIVE"
+    sg_knowledge_bindings: Knowledge = []
+    sg_llm_config: LlmConfig | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_mode(self) -> Self:
+        scenic = bool(self.scene_group_id or self.activitys_set)
+        if "task_mode" not in self.model_fields_set and (scenic or self.skills):
+            self.task_mode = "SCENE_GROUP" if scenic else "SKILLS"
+        if bool(self.skill) != (self.task_mode == "SKILL"):
+            raise ValueError("give a TASK either a `skill`, or taskMode SKILLS or SCENE_GROUP")
+        if self.task_mode == "SKILLS" and not self.skills:
+            raise ValueError("taskMode SKILLS needs `skills`, a list")
+        if self.task_mode == "SCENE_GROUP" and not (scenic or self.skills):
+            raise ValueError("a scene group needs a sceneGroupId, an activitysSet or skills")
+        if self.task_mode != "SCENE_GROUP" and (scenic or (self.skill and self.skills)):
+            raise ValueError(f"taskMode {self.task_mode} would ignore some of these settings; remove them")
+        self.skills.sort(key=lambda offer: offer.priority)
+        return self
+
+    def skill_names(self) -> list[str]:
+        return [self.skill] if self.skill else [offer.skill_id for offer in self.skills]
+
+
+class Subprocess(BaseActivity):
+    mappings = ("input",)
+
+    type: Literal["SUBPROCESS"]
+    workflow: Id
+    input: Mapping = "${input}"
+
+
+class Parallel(BaseActivity):
+    type: Literal["PARALLEL"]
+    branches: Annotated[dict[Id, Block], Field(min_length=1, max_length=1000)]
+
+    def blocks(self) -> dict[str, list["Activity"]]:
+        return self.branches
+
+
+class ForEach(BaseActivity):
+    mappings = ("items",)
+
+    type: Literal["FOR_EACH"]
+    items: Mapping
+    activities: Annotated[Block, Field(min_length=1)]
+    concurrency: Annotated[int, Field(ge=1, le=1000)] = 64
+    fail_fast: bool = True
+    """If false, an item's failure waits until the other items have finished."""
+
+    def blocks(self) -> dict[str, list["Activity"]]:
+        return {"": self.activities}
+
+
+class Human(BaseActivity):
+    mappings = ("show", "title", "timeout", "notify")
+
+    type: Literal["HUMAN"]
+    human_mode: Operation = "CONFIRM"
+    available_operations: list[Operation] = []
+    """By default CONFIRM, REJECT and the humanMode."""
+    assignee: Assignee | None = None
+    """By default the requester."""
+    not_requester: bool = False
+    title: Mapping = None
+    show: Mapping = None
+    form: Schema | None = None
+    targets: list[Id] = []
+    """If given, BACKWARD and SPECIAL_FORWARD may name only these."""
+    timeout: Span | None = None
+    on_timeout: Literal["ESCALATE", "CONFIRM", "REJECT"] = "ESCALATE"
+    escalate_to: Assignee | None = None
+    auto_handle: Answer | None = None
+    notify: Mapping = None
+    """The channel, or channels, that hear of a new task."""
+
+    def operations(self) -> list[str]:
+        return list(dict.fromkeys(self.available_operations or ["CONFIRM", "REJECT", self.human_mode]))
+
+
+class AgentEvent(BaseActivity):
+    type: Literal["AGENT_EVENT"]
+    wait_config: WaitConfig
+
+
+class Timer(BaseActivity):
+    mappings = ("duration", "until")
+
+    type: Literal["TIMER"]
+    duration: Span | None = None
+    until: Mapping = None
+    """An ISO 8601 time with its offset."""
+
+    @model_validator(mode="after")
+    def _has_one_end(self) -> Self:
+        if (self.duration is None) == (self.until is None):
+            raise ValueError("give a TIMER either a `duration` or an `until`")
+        return self
+
+
+class Choice(BaseActivity):
+    """Does nothing but follow its routes."""
+
+    type: Literal["CHOICE"]
+
+
+class Set(BaseActivity):
+    """Its result is its `value`."""
+
+    mappings = ("value",)
+
+    type: Literal["SET"]
+    value: Mapping
+
+
+class Fail(BaseActivity):
+    mappings = ("message",)
+
+    type: Literal["FAIL"]
+    code: Id = "failed"
+    message: Mapping
+
+
+class LlmAgent(BaseActivity):
+    mappings = ("prompt",)
+
+    type: Literal["LLM_AGENT"]
+    prompt: Mapping
+    tools: list[Label] = []
+    output_schema: Schema | None = None
+    llm_config: LlmConfig | None = None
+
+
+Activity = Annotated[
+    Task | Subprocess | Parallel | ForEach | Human | AgentEvent | Timer | Choice | Set | Fail | LlmAgent,
+    Field(discriminator="type"),
+]
+
+
+class Workflow(Part):
+    id: Id
+    name: Label | None = None
+    description: str = ""
+    input_schema: Schema | None = None
+    """Its top-level defaults are filled in when a run starts."""
+    activities: Annotated[Block, Field(min_length=1)]
+    output: Mapping = None
+    """By default the last activity's result."""
+    guards: Guards = Field(default_factory=Guards)
+    escalate_to: Assignee | None = None
+    """Who decides when a guard trips or a task is overdue. By default any admin."""
+    signallers: Assignee | None = None
+    """Who may send its runs outside events, besides the requester and admins."""
+    schedules: list[Schedule] = []
+    llm_config: LlmConfig | None = None
+    knowledge_bindings: Knowledge = []
+    layout: dict[str, Any] = {}
+    editor_schema: str | None = Field(default=None, alias="$schema")
