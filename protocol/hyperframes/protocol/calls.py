@@ -135,7 +135,9 @@ def verify_call(data: bytes, keyring: Keyring, *, to: str, now: int) -> Call:
     if header.to != to:
         raise RejectedError(f"this call is for {header.to!r}, not {to!r}", code="misdirected")
     if abs(header.timestamp - now) > wire.MAX_SKEW_MS:
-        raise RejectedError(f"the clocks of {header.sender} and this host differ too much", code="stale_frame")
+        raise RejectedError(
+            f"the clocks of {header.sender} and this host differ too much", code="stale_frame"
+        )
     hashes = sha256(envelope.args).hexdigest(), sha256(envelope.body).hexdigest()
     if hashes != (header.args_hash, header.body_hash):
         raise RejectedError("the call's content is not what was signed", code="altered_payload")
@@ -143,3 +145,11 @@ def verify_call(data: bytes, keyring: Keyring, *, to: str, now: int) -> Call:
     if grant and (grant.header.kind != "request" or grant.header.receiver != header.sender):
         raise ForbiddenError(f"the grant is not a task of {header.sender}", code="no_grant")
     return Call(header.sender, header.op, header.nonce, header.user, envelope.args, envelope.body, grant)
+
+
+def nonce_of(data: bytes) -> str:
+    """Where to address the answer, even to a call that is refused."""
+    try:
+        return wire.parse(_HEADER, wire.parse(_ENVELOPE, data, "call").header, "call's header").nonce
+    except RejectedError:
+        return "-"

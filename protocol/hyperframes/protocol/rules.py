@@ -1,0 +1,234 @@
+"""Routing rules, as business people write them in `rules/*.yaml`. They shape messages and never grant access."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from hyperframes.protocol.contracts import Name, SkillName, Version
+from hyperframes.protocol.documents import Document, ProjectError, Section
+from hyperframes.protocol.expressions import Condition, Template
+from hyperframes.protocol.frames import moment
+from hyperframes.protocol.wire import Header, User
+
+ROOTS = frozenset({"input", "user", "metadata", "frame", "anchor"})
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+_FIELD = re.compile(r"\{\{\s*([.$][^{}]*?)\s*\}\}")
+_SLOT = re.compile(r"slot(\d+)tols")
+
+Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
+
+
+def _known_roots(roots: Iterable[str]) -> None:
+    if unknown := sorted(set(roots) - ROOTS):
+        raise ValueError(
+            f"a rule has no $.{unknown[0]}; write $.input.{unknown[0]} for a field of the payload"
+        )
+
+
+def _rewritten(value: Any, rewrite: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rewritten(member, rewrite) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_rewritten(member, rewrite) for member in value]
+    return rewrite(value) if isinstance(value, str) else value
+
+
+def _template(source: Any, rewrite: Any) -> Template:
+    template = Template(_rewritten(source, rewrite))
+    _known_roots(template.roots)
+    return template
+
+
+def _placeholder(field: str) -> str:
+    return "${" + (field if field.startswith("$") else "input" + field.rstrip(".")) + "}"
+
+
+class _Mapped(Section):
+    payload_mapping: dict[str, Any] | None = None
+    """Field by field, a path such as `$.input.n` or a constant. Without it the payload goes as it is."""
+
+    @cached_property
+    def mapping(self) -> Template:
+        source = "$.input" if self.payload_mapping is None else self.payload_mapping
+        return _template(source, lambda text: _placeholder(text) if text.startswith("$.") else text)
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        _ = self.mapping
+        return self
+
+
+class RouteToAgent(_Mapped):
+    type: Literal["route_to_agent"]
+    agent: Name
+    skill: SkillName | None = None
+
+
+class StartWorkflow(_Mapped):
+    type: Literal["start_workflow"]
+    workflow: str
+
+
+class SetMetadata(Section):
+    type: Literal["set_metadata"]
+    key: Key
+    value: bool | int | float | Annotated[str, StringConstraints(max_length=256)] | None
+
+
+class TransformPayload(Section):
+    type: Literal["transform_payload"]
+    template: str | dict[str, Any]
+    version: Version | None = None
+    """The contract version that the result follows, if not the original's."""
+
+    @cached_property
+    def mapping(self) -> Template:
+        """The text is parsed here, before any value is in it, which is why values can never become syntax."""
+        if isinstance(self.template, dict):
+            return _template(self.template, lambda text: _FIELD.sub(lambda m: _placeholder(m[1]), text))
+        fields: list[str] = []
+
+        def slot(match: re.Match[str]) -> str:
+            fields.append(_placeholder(match[1]))
+            return f"slot{len(fields) - 1}tols"
+
+        text = _FIELD.sub(slot, self.template)
+        if "{{" in text or len(_SLOT.findall(text)) != len(fields):
+            raise ValueError("a template has only fields, written as {{ .pdf_url }} or {{ $.user.role }}")
+        try:
+            shape = Document("template.json", text.encode()).data
+        except ProjectError as error:
+            raise ValueError(f"the template is not JSON, at its line {error.problems[0].line}") from error
+        return _template(shape, lambda text: _SLOT.sub(lambda m: fields[int(m[1])], text))
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        _ = self.mapping
+        return self
+
+
+class Skip(Section):
+    type: Literal["skip"]
+    reason: Annotated[str, StringConstraints(max_length=256)] = ""
+
+
+class Reject(Section):
+    type: Literal["reject"]
+    reason: Annotated[str, StringConstraints(max_length=1000)] = ""
+
+
+Action = Annotated[
+    RouteToAgent | StartWorkflow | SetMetadata | TransformPayload | Skip | Reject, Field(discriminator="type")
+]
+
+
+class Match(Section):
+    receiver: Name | None = None
+    skill: SkillName | None = None
+    sender: Name | None = None
+    kind: Literal["request", "reply"] | None = None
+    """By default requests, and with a `sender` that sender's replies as well."""
+
+    def covers(self, kind: str, sender: str, receiver: str, skill: str) -> bool:
+        return (
+            (kind == self.kind if self.kind else kind == "request" or self.sender is not None)
+            and self.sender in (None, sender)
+            and self.receiver in (None, receiver)
+            and self.skill in (None, skill)
+        )
+
+
+class Rule(Section):
+    rule_id: Key
+    description: str = ""
+    enabled: bool = True
+    match: Match = Match()
+    timezone: str = "UTC"
+    """Where `$.anchor.weekday`, `.hour` and `.date` are reckoned."""
+    condition: str | None = None
+    actions: Annotated[list[Action], Field(max_length=16)] = []
+
+    @field_validator("condition")
+    @classmethod
+    def _condition_compiles(cls, source: str | None) -> str | None:
+        if source is not None:
+            _known_roots(Condition(source).roots)
+        return source
+
+    @field_validator("timezone")
+    @classmethod
+    def _zone_exists(cls, name: str) -> str:
+        try:
+            if name != "UTC":
+                ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; write one such as Europe/London") from None
+        return name
+
+    @model_validator(mode="after")
+    def _can_act(self) -> Self:
+        if self.enabled and not self.actions:
+            raise ValueError("add `actions`, or set `enabled: false`")
+        if self.match.kind == "reply" and any(isinstance(a, Skip | TransformPayload) for a in self.actions):
+            raise ValueError("a reply cannot be skipped or transformed; match the request instead")
+        return self
+
+    @cached_property
+    def test(self) -> Condition | None:
+        return None if self.condition is None else Condition(self.condition)
+
+
+class RuleScope:
+    """What `$` holds in a rule. Only what a rule reads is built."""
+
+    __slots__ = ("header", "metadata", "payload", "timezone", "user")
+
+    def __init__(self, header: Header, payload: Any, user: User, metadata: dict[str, Any]) -> None:
+        self.header, self.payload, self.user, self.metadata = header, payload, user, metadata
+        self.timezone = "UTC"
+
+    def get(self, name: str, default: Any, /) -> Any:
+        if name == "input":
+            return self.payload
+        if name == "metadata":
+            return self.metadata
+        if name == "user":
+            return {"id": self.user.id, "roles": list(self.user.roles), "role": self.user.role}
+        if name == "frame":
+            fields = ("frame_id", "kind", "sender", "receiver", "skill", "version", "context_id")
+            return {field: getattr(self.header, field) for field in fields}
+        if name == "anchor":
+            utc = moment(self.header.anchor)
+            local = utc if self.timezone == "UTC" else utc.astimezone(ZoneInfo(self.timezone))
+            return {
+                "timestamp": utc.isoformat(),
+                "date": local.date().isoformat(),
+                "hour": local.hour,
+                "weekday": WEEKDAYS[local.weekday()],
+            }
+        return default
+
+
+class RuleSet:
+    """Rules in the order in which they apply, indexed so that a frame meets only those that match it."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = [rule for rule in rules if rule.enabled]
+        self._matching: dict[tuple[str, str, str, str], list[Rule]] = {}
+
+    def matching(self, kind: str, sender: str, receiver: str, skill: str) -> list[Rule]:
+        """Call it only with names that the contracts know, since each answer is kept."""
+        key = kind, sender, receiver, skill
+        if (found := self._matching.get(key)) is None:
+            found = self._matching[key] = [rule for rule in self.rules if rule.match.covers(*key)]
+        return found
+
+
+def fires(rule: Rule, scope: RuleScope) -> bool:
+    scope.timezone = rule.timezone
+    return rule.test is None or rule.test.holds(scope)

@@ -1,0 +1,1 @@
+"""The contracts, rules and workflows that every project has unless it overrides them."""

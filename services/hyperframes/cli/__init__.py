@@ -1,0 +1,1 @@
+"""The `hyperframes` command and the local stack."""
