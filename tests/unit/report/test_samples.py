@@ -1,7 +1,6 @@
 import csv
 from decimal import Decimal
 
-import extruct
 import httpx
 import pytest
 
@@ -28,10 +27,10 @@ def test_the_campaign_is_large_within_budget_and_profitable(tmp_path):
 
 
 def test_each_shop_publishes_its_price_another_way_until_the_block_ends():
-    syntaxes = ["json-ld", "microdata", "opengraph"]
+    syntaxes = ["application/ld+json", 'itemprop="price"', "product:price:amount"]
     with serve_competitors() as urls, httpx.Client(trust_env=False) as client:
-        pages = [extruct.extract(client.get(url).text, syntaxes=syntaxes) for url in urls]
+        pages = [client.get(url).text for url in urls]
         assert client.get(urls[0] + "/gone").status_code == 404
-    assert [[syntax for syntax in syntaxes if page[syntax]] for page in pages] == [[s] for s in syntaxes]
+    assert [[syntax for syntax in syntaxes if syntax in page] for page in pages] == [[s] for s in syntaxes]
     with pytest.raises(httpx.ConnectError):
         httpx.get(urls[0], trust_env=False)

@@ -1,0 +1,1 @@
+"""The report agent: summaries in; PDF, Markdown, HTML and JSON out."""
