@@ -1,0 +1,1 @@
+"""The distribution expert: gives each recipient what their role allows, once."""
