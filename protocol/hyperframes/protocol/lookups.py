@@ -54,6 +54,8 @@ class SearchQuery(Struct, kw_only=True, frozen=True, omit_defaults=True):
     receiver: Word | None = None
     skill: Word | None = None
     status: Literal["ok", "error", "skipped"] | None = None
+    root: bool | None = None
+    """Whether the frame has no parent."""
     user: Text | None = None
     context_id: Word | None = None
     since: Time | None = None

@@ -1,0 +1,1 @@
+"""The auditor: the index of the ledger, its checkpoints, lineage, evidence and erasure."""

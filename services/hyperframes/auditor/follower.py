@@ -1,0 +1,133 @@
+"""Keeping the index up with the streams: lazily, in large batches, or at once when an answer depends on it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from hyperframes.auditor.index import Index, place
+from hyperframes.auditor.streams import Message, Scan, Stream
+from hyperframes.protocol import checkpoints, names, wire
+from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
+from hyperframes.protocol.wire import Record
+from hyperframes.sdk.node import Node
+
+_LAZY_SECONDS = 0.5
+_COMMIT_SECONDS = 2.0
+_READS_AT_ONCE = 32
+
+
+class Follower:
+    def __init__(self, node: Node, index: Index) -> None:
+        self.node, self.index = node, index
+        self.partitions = [Stream(node, names.stream(number)) for number in range(node.partitions)]
+        self.checkpoints = Stream(node, checkpoints.STREAM)
+        self.indexed = 0
+        """How many ledger messages this process has indexed."""
+        self._scans = {
+            stream.name: Scan(stream, index.cursor(stream.name))
+            for stream in (*self.partitions, self.checkpoints)
+        }
+        self._checkpoints_lock = asyncio.Lock()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._wanted = asyncio.Event()
+        self._committed = time.monotonic()
+
+    async def start(self) -> None:
+        """Returns once the index is up to date."""
+        while True:
+            try:
+                if any([await scan.stream.end() < scan.cursor for scan in self._scans.values()]):
+                    self.node.log.error("ledger_behind_index", remedy="run `hyperframes audit`")
+                    self.index.clear()
+                    self._scans = {name: Scan(scan.stream, 0) for name, scan in self._scans.items()}
+                await self._round()
+                break
+            except UnavailableError as error:
+                self.node.log.warning("ledger_unreachable", error=error.message)
+                await asyncio.sleep(_LAZY_SECONDS)
+        self.node.spawn(self._follow())
+
+    async def catch_up(self) -> None:
+        """Returns once everything that was recorded before this call is in the index."""
+        self._waiting.append(waiter := asyncio.get_running_loop().create_future())
+        self._wanted.set()
+        await waiter
+
+    async def catch_up_checkpoints(self) -> None:
+        async with self._checkpoints_lock:
+            await self._read(self.checkpoints, self.index.add_checkpoints)
+
+    async def message(self, partition: int, origin: int) -> Message | None:
+        """A message, wherever erasure has put it."""
+        for again in (False, True):
+            if again:
+                await self.catch_up()
+            for sequence in self.index.copies(partition, origin):
+                if message := await self.partitions[partition].get(sequence):
+                    return message
+        return None
+
+    async def records(self, positions: Sequence[int]) -> dict[int, Record]:
+        """The records at these positions. One that was removed from the ledger is an error, not a silence."""
+        wanted: dict[tuple[int, int], list[int]] = {}
+        for at in sorted(positions):
+            wanted.setdefault(place(at)[:2], []).append(at)
+        found, origins = {}, list(wanted)
+        for start in range(0, len(origins), _READS_AT_ONCE):
+            some = origins[start : start + _READS_AT_ONCE]
+            for origin, message in zip(
+                some, await asyncio.gather(*(self.message(*o) for o in some)), strict=True
+            ):
+                frames = wire.parse(wire.RECORDS, message.data, "ledger message").frames if message else []
+                for at in wanted[origin]:
+                    if (slot := place(at)[2]) >= len(frames):
+                        text = f"message {origin[1]} of {names.stream(origin[0])} was removed or cut"
+                        raise RejectedError(f"{text}; run `hyperframes audit`", code="ledger_damaged")
+                    found[at] = frames[slot]
+        return found
+
+    async def _follow(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), _LAZY_SECONDS)
+            self._wanted.clear()
+            waiting, self._waiting = self._waiting, []
+            failure = None
+            try:
+                await self._round()
+            except HyperFramesError as error:
+                failure = error.failure()
+            for waiter in waiting:
+                if failure and not waiter.done():
+                    waiter.set_exception(failure.error())
+                elif not waiter.done():
+                    waiter.set_result(None)
+
+    async def _round(self) -> None:
+        reads = (
+            self._read(stream, partial(self._add, number)) for number, stream in enumerate(self.partitions)
+        )
+        for outcome in await asyncio.gather(*reads, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+        self._commit()
+
+    def _add(self, partition: int, messages: list[Message]) -> list[int]:
+        self.indexed += len(messages)
+        return self.index.add(partition, messages)
+
+    async def _read(self, stream: Stream, add: Callable[[list[Message]], list[int]]) -> None:
+        scan, end = self._scans[stream.name], await stream.end()
+        while messages := await scan.batch(end):
+            for sequence in add(messages):
+                self.node.log.error("unreadable_message", stream=stream.name, sequence=sequence)
+            self.index.advance(stream.name, scan.cursor)
+            self._commit()
+
+    def _commit(self) -> None:
+        """Rarely: this process sees its own writes, and what a crash loses is read again."""
+        if time.monotonic() - self._committed > _COMMIT_SECONDS:
+            self.index.db.commit()
+            self._committed = time.monotonic()
