@@ -85,6 +85,7 @@ OFFERS = {
     "net and gross": (specified(spec(100), spec(119)), "ambiguous_price"),
     "sold out size": ([offer(5, availability="http://schema.org/OutOfStock"), offer(10)], "10.00 USD"),
     "used": ([offer(5, itemCondition="UsedCondition"), offer(10)], "10.00 USD"),
+    "trade": ([offer(8, eligibleCustomerType={"@id": "https://schema.org/Business"}), offer(10)], "10.00 USD"),
     "lapsed": ([offer(5, priceValidUntil="2020-01-01"), offer(10)], "10.00 USD"),
     "two currencies": ([offer(10), offer(900, priceCurrency="JPY")], "10.00 USD"),
     "no currency": ({"price": "$10"}, "10.00 None"),
@@ -131,6 +132,7 @@ PAGES = {
     "raised cents": (micro('<i itemprop="price">19<sup>99</sup></i>'), "ambiguous_price"),
     "microdata tiles": (ld(KETTLE) + micro('<i itemprop="price">50</i>', "Toaster"), "10.00 USD"),
     "open graph": (og_price("1.299,00", "EUR"), "1299.00 EUR"),
+    "open graph collection": (og_price(5, og__type="product.group"), "no_price"),
     "open graph sale": (og_price(120, product__sale_price__amount=99), "99.00 USD was 120.00"),
     "sale in the second source": (ld(KETTLE) + og_price(10, product__sale_price__amount=8), "8.00 USD was 10.00"),
     "sources agree": (ld(product({"price": 10})) + og_price("10.00"), "10.00 USD"),
@@ -138,6 +140,9 @@ PAGES = {
     "price in prose": ("<h1>Kettle</h1><p>Only $10.00</p>", "no_price"),
     "empty": ("", "no_price"),
     "self reference": (ld({"@id": "#a", "mainEntity": [{"@id": "#a"}] * 50}), "several_products"),
+    "one large node, cited often": (
+        ld({"@id": "#o", **dict.fromkeys(map(str, range(5000)))}, product(["#o"] * 5000)), "several_products"),
+    "many variants": (ld(product([offer(n + 1, url=f"?v={n}") for n in range(2000)])), "1.00-2000.00 USD"),
     "deep json": ('<script type="application/ld+json">' + "[" * 100_000 + "</script>", "no_price"),
 }  # fmt: skip
 

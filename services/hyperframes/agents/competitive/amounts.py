@@ -16,10 +16,15 @@ _SIGNS = {
     "€": "EUR", "EURO": "EUR", "£": "GBP", "US$": "USD", "CA$": "CAD", "AU$": "AUD", "A$": "AUD",
     "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "NT$": "TWD", "R$": "BRL", "RMB": "CNY", "CN¥": "CNY",
     "円": "JPY", "₹": "INR", "₩": "KRW", "ZŁ": "PLN", "KČ": "CZK", "FT": "HUF", "₺": "TRY",
-    "TL": "TRY", "₽": "RUB", "₫": "VND",
+    "TL": "TRY", "₽": "RUB", "₫": "VND", "₪": "ILS", "฿": "THB", "₱": "PHP", "₦": "NGN", "₴": "UAH",
+    "ГРН": "UAH", "ЛВ": "BGN", "RP": "IDR", "RM": "MYR", "MX$": "MXN",
 }  # fmt: skip
-_SHARED_SIGNS = frozenset({"$", "C$", "¥", "元", "KR", "FR", "RS", "R", "RP", "RM", "LEI"})
-_LABELS = frozenset({"PRICE", "SALE", "NOW", "ONLY", "OUR", "PREIS", "PRIX", "PRECIO", "价格", "售价"})
+_SHARED_SIGNS = frozenset({"$", "C$", "¥", "元", "KR", "FR", "RS", "R", "LEI", "РУБ", "Р"})
+# Words that leave the amount beside them as it is. Any other may not: "save", "was", "a month".
+_LABELS = frozenset(
+    {"PRICE", "SALE", "NOW", "ONLY", "OUR", "YOUR", "EACH", "EA", "INC", "INCL", "VAT", "GST", "TAX", "TTC"}
+    | {"PREIS", "INKL", "MWST", "PRIX", "PRECIO", "PREZZO", "CENA", "ЦЕНА", "价格", "售价", "税込"}
+)
 # Currencies whose home markets all write the same decimal mark. The euro's do not.
 _POINT = frozenset(
     {"USD", "GBP", "CNY", "JPY", "KRW", "INR", "AUD", "NZD", "HKD", "SGD", "TWD", "MXN", "THB", "MYR", "PHP"}
@@ -61,7 +66,9 @@ def read_amount(written: str, currency: str | None, language: str) -> Amount | N
     if re.search(r"(?<![^\W\d])[.,]$", around[0]):
         raise unclear
     around[1] = _RANGE.sub(" ", around[1], count=1) if len(numbers) == 2 else around[1]
-    unlabelled = [word for word in re.findall(r"[^\s.:*]+", " ".join(around).upper()) if word not in _LABELS]
+    unlabelled = [
+        word for word in re.findall(r"[^\s.:*/()]+", " ".join(around).upper()) if word not in _LABELS
+    ]
     words = re.sub(r"(?<=[A-Z]) \$", "$", " ".join(unlabelled)).split()
     named = {currency_code(word) for word in words if word not in _SHARED_SIGNS and word != f"{currency}$"}
     currencies = named | ({currency} if currency else set())

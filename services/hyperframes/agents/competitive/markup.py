@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from lxml import etree
@@ -14,6 +15,8 @@ Node = dict[str, Any]
 
 _SCRIPT_WRAPPING = re.compile(r"\A[^\[{]*(?:\[CDATA\[[^\[{]*)?")
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
+# Far more than a name or a price takes. They keep the work on any page in proportion to its size.
+_MAX_TEXT, _MAX_TEXT_ELEMENTS, _MAX_NAMES = 2000, 50, 8
 _STRUCK_OUT = frozenset({"del", "s", "strike"})
 _TEXT_PROPERTIES = frozenset(
     {"name", "price", "lowPrice", "highPrice", "minPrice", "maxPrice", "priceCurrency", "minValue"}
@@ -46,13 +49,15 @@ def values(node: Node, name: str) -> list[Any]:
 
 def text(node: Node, name: str) -> str:
     first = next((item for item in values(node, name) if isinstance(item, str)), "")
-    return " ".join(html.unescape(first).split())
+    return " ".join(html.unescape(first[:_MAX_TEXT]).split())
 
 
 def terms(node: Node, name: str) -> set[str]:
     """`https://schema.org/InStock`, `schema:InStock` and `InStock` are all `instock`."""
     named = (item.get("@id") if isinstance(item, dict) else item for item in values(node, name))
-    return {re.split("[/:#]", item.strip("/ "))[-1].lower() for item in named if isinstance(item, str)}
+    return {
+        re.split("[/:#]", item[:_MAX_TEXT].strip("/ "))[-1].lower() for item in named if isinstance(item, str)
+    }
 
 
 def read_markup(body: bytes, content_type: str) -> Markup:
@@ -74,9 +79,12 @@ def read_markup(body: bytes, content_type: str) -> Markup:
         json_ld=[_json_ld(script) for script in scripts],
         microdata=items,
         open_graph=_open_graph(meta),
-        headings=[heading for heading in headings if heading],
-        title=root.findtext(".//title") or "",
-        canonical=[*root.xpath("//link[@rel='canonical']/@href"), *meta["og:url"]],
+        headings=[heading[:_MAX_TEXT] for heading in headings if heading],
+        title=(root.findtext(".//title") or "").strip()[:_MAX_TEXT],
+        canonical=[
+            link[:_MAX_TEXT]
+            for link in (*root.xpath("//link[@rel='canonical']/@href")[:1], *meta["og:url"][:1])
+        ],
         language=root.get("lang", ""),
     )
 
@@ -95,7 +103,7 @@ def _read_microdata(root: Any, items: list[Node]) -> None:
     while pending:
         element, owner, struck = pending.pop()
         struck = struck or element.tag in _STRUCK_OUT or "line-through" in element.get("style", "")
-        names = element.get("itemprop", "").split()
+        names = element.get("itemprop", "").split()[:_MAX_NAMES]
         item: Node | None = None
         if element.get("itemscope") is not None or element.get("itemtype"):
             item = {"@type": element.get("itemtype", "").split()}
@@ -116,8 +124,10 @@ def _property_value(element: Any, name: str) -> str:
 
 
 def _shown(element: Any) -> str:
+    if next(islice(element.iter(), _MAX_TEXT_ELEMENTS, None), None) is not None:
+        return ""
     # Joined with spaces, so that 19<sup>99</sup> cannot be read as 1999.
-    return " ".join(" ".join(element.itertext()).split())
+    return " ".join(" ".join(piece.strip()[:_MAX_TEXT] for piece in element.itertext()).split())
 
 
 def _open_graph(meta: dict[str, list[str]]) -> Node:
@@ -132,6 +142,8 @@ def _open_graph(meta: dict[str, list[str]]) -> Node:
             for amount, currency in zip(amounts, paired, strict=True)
         ]
 
+    if tag("type") == ["product.group"]:
+        return {}
     sale = {"validFrom": tag("sale_price_dates:start"), "validThrough": tag("sale_price_dates:end")}
     specifications = [
         *prices("price"),

@@ -21,6 +21,7 @@ _CONDITIONAL = (
 )
 _GONE = frozenset({"outofstock", "soldout", "discontinued"})
 _SECOND_HAND = frozenset({"usedcondition", "refurbishedcondition", "damagedcondition"})
+_TRADE = frozenset({"business", "reseller", "publicinstitution"})
 _MAX_NAME = 200
 
 
@@ -105,6 +106,7 @@ class _Reader:
         least = min(offer.quote.low for offer in offers)
         most = max(offer.quote.list_price or offer.quote.high for offer in offers)
         offers = prefer(offers, lambda offer: self.catalogue.is_here(offer.node, exactly=True))
+        offers = prefer(offers, lambda offer: not terms(offer.node, "eligibleCustomerType") & _TRADE)
         offers = prefer(offers, lambda offer: not terms(offer.node, "itemCondition") & _SECOND_HAND)
         offers = prefer(offers, lambda offer: not terms(offer.node, "availability") & _GONE)
         # Shops leave this date to go stale on prices that still hold, so it only ranks offers.

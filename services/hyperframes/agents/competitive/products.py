@@ -17,7 +17,7 @@ _PRODUCTS = frozenset(
 # Only these lead to what the page itself sells; `isRelatedTo`, `itemReviewed` and the like do not.
 _WAYS_IN = ("@graph", "mainEntity", "mainContentOfPage", "object")
 _MAX_DEPTH = 8
-_MAX_STEPS = 200_000
+_MAX_STEPS = 500_000
 
 
 def prefer(candidates: list[T], wanted: Callable[[T], object]) -> list[T]:
@@ -50,21 +50,22 @@ class Catalogue:
             # PHP writes a list with a gap in it as an object with numbers for keys.
             numbered = isinstance(item, dict) and all(key.isdigit() for key in item)
             found += item.values() if numbered else item if isinstance(item, list) else [item]
-        self._steps += len(found)
-        if self._steps > _MAX_STEPS:
-            raise NoPriceError("several_products")
         nodes = ({"@id": item} if isinstance(item, str) else item for item in found)
         return [self._described(node) for node in nodes if isinstance(node, dict)]
 
     def _described(self, node: Node) -> Node:
         # Templates give one id to many offers, so a node's own prices are never mixed with its namesakes'.
-        if node.keys() & {"price", "lowPrice", "priceSpecification"}:
-            return node
-        return {**self._by_id.get(str(node.get("@id")), {}), **node}
+        if not node.keys() & {"price", "lowPrice", "priceSpecification"}:
+            node = {**self._by_id.get(str(node.get("@id")), {}), **node}
+        # References let a small page spell out a huge graph, so every value reached is counted.
+        self._steps += 1 + sum(len(value) if isinstance(value, list | dict) else 1 for value in node.values())
+        if self._steps > _MAX_STEPS:
+            raise NoPriceError("several_products")
+        return node
 
     def is_here(self, node: Node, *, exactly: bool = False) -> bool:
         """Whether a node links to this page; `exactly`, to the variant that the page's query selects."""
-        pages = [self._url] if exactly else [self._url, *self._markup.canonical[:2]]
+        pages = [self._url] if exactly else [self._url, *self._markup.canonical]
         return any(self._same_page(link, page, exactly) for link in self._links(node) for page in pages)
 
     def _links(self, node: Node) -> list[str]:
