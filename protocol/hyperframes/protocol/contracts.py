@@ -194,6 +194,8 @@ class AgentContract(Identity):
     permissions: tuple[Role, ...] = ()
     timeout: Duration = timedelta(minutes=30)
     concurrency: Annotated[int, Field(ge=1, le=10_000)] = 256
+    max_backlog: Annotated[int, Field(ge=1)] = 10_000
+    """With more tasks than this waiting, new emits and runs that need the agent are told to try later."""
     standby: Name | None = None
     debug_mode: bool = False
     debugging: bool = False

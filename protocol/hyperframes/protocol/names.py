@@ -14,6 +14,8 @@ CORE = (ROUTER, ENGINE, MEMORY, AUDITOR)
 SERVICES = (*CORE, GATEWAY)
 RESERVED = (*SERVICES, LOCAL, PROVISIONER, "nats", "redis", "core")
 
+ENGINE_SKILLS = ("start", "decide", "signal", "cancel", "retry")
+
 NAME_PATTERN = r"^[a-z][a-z0-9_-]{0,62}$"
 SKILL_PATTERN = r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"
 
@@ -21,6 +23,10 @@ NOBODY = "_"
 """The receiver in the subject of a message that is recorded and delivered to no consumer."""
 
 SUBMIT_SUBJECT = "hf.submit"
+ARTIFACT_STREAM = "HF_ARTIFACTS"
+ARTIFACT_SUBJECTS = "hf.artifact"
+CHECKPOINT_STREAM = "HF_CHECKPOINTS"
+CHECKPOINT_SUBJECTS = "hf.checkpoint"
 
 
 def stream(partition: int) -> str:
@@ -31,8 +37,17 @@ def ledger_subject(partition: int, receiver: str) -> str:
     return f"hf.ledger.{partition}.{receiver}"
 
 
-def pull_subject(partition: int | str, receiver: str) -> str:
-    return f"$JS.API.CONSUMER.MSG.NEXT.HF_LEDGER_{partition}.{receiver}"
+def ledger_description(partitions: int) -> str:
+    """A stream's description is the one place to store this that every supported server has."""
+    return f"HyperFrames ledger, format 1, partitions {partitions}"
+
+
+def partitions_of(description: str | None) -> int:
+    return int((description or "").split()[-1])
+
+
+def pull_subject(stream_name: str, receiver: str) -> str:
+    return f"$JS.API.CONSUMER.MSG.NEXT.{stream_name}.{receiver}"
 
 
 def call_subject(service: str) -> str:

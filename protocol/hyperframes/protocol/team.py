@@ -38,11 +38,11 @@ class DocumentedTeam(Team):
         self, agents: dict[str, AgentContract], senders: dict[str, SenderContract], homes: dict[str, Document]
     ) -> None:
         super().__init__(agents, senders)
-        self._homes = homes
+        self.homes = homes
 
     def problem(self, member: str, at: Location, message: str, *, warning: bool = False) -> Problem:
         section = "agents" if member in self.agents else "senders"
-        return self._homes[member].problem((section, member, *at), f"{member}: {message}", warning=warning)
+        return self.homes[member].problem((section, member, *at), f"{member}: {message}", warning=warning)
 
 
 def load_team(files: Files, *, only: str | None = None) -> DocumentedTeam:

@@ -18,6 +18,7 @@ MAX_MESSAGE_BYTES = 2 * 1024 * 1024
 MAX_PAYLOAD_DEPTH = 64
 MAX_PARENTS = 16
 MAX_STEPS = 16
+MAX_HOPS = 16
 MAX_ARTIFACTS = 256
 MAX_BATCH = 256
 INLINE_STEPS = 8
@@ -131,6 +132,8 @@ class Seal(Struct, kw_only=True, omit_defaults=True, gc=False):
     """Empty unless rules fanned the request out. The first entry is the request that was asked for."""
     provenance: tuple[Provenance, ...] = ()
     chain_length: int = 0
+    hops: int = 0
+    """How many times agents and rules, rather than a workflow, have passed the work on."""
     rules: tuple[str, ...] = ()
     metadata: dict[str, Any] = {}
     debug_trace: tuple[str, ...] = ()
@@ -209,3 +212,11 @@ def parse(decoder: msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T], data: b
         return decoder.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RejectedError(f"the {what} is malformed: {error}", code="malformed_frame") from error
+
+
+def oversized(size: int) -> RejectedError:
+    return RejectedError(
+        f"the frame has {size:,} bytes and a payload may have {MAX_PAYLOAD_BYTES:,}; "
+        "send bulk data as an artifact",
+        code="oversized_frame",
+    )

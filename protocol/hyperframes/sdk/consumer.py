@@ -69,10 +69,14 @@ class Consumer:
     def __init__(self, node: Node, handler: Callable[[Delivery], None], capacity: int) -> None:
         """`handler` is a plain function that must see to it that each delivery is acked or nak'd."""
         self.capacity = capacity
+        self.only: set[int] | None = None
+        """The partitions to pull from, where replicas share them out. None is all."""
         self.held: dict[tuple[int, int], Delivery] = {}
         self._node, self._handler, self._post = node, handler, node.bus.post
         self._partitions = [
-            _Partition(names.pull_subject(index, node.name), f"_INBOX.{node.instance}.pull{index}")
+            _Partition(
+                names.pull_subject(names.stream(index), node.name), f"_INBOX.{node.instance}.pull{index}"
+            )
             for index in range(node.partitions)
         ]
         self._turn = 0
@@ -159,13 +163,14 @@ class Consumer:
 
     def _top_up(self) -> None:
         self._planned = False
-        free, count = self.capacity - len(self.held), len(self._partitions)
-        if not self._pulling or free <= 0:
+        partitions = self._partitions if self.only is None else [self._partitions[i] for i in self.only]
+        free, count = self.capacity - len(self.held), len(partitions)
+        if not self._pulling or free <= 0 or not count:
             return
         share = free // count
-        spare = free - sum(partition.credit for partition in self._partitions if partition.backlog)
+        spare = free - sum(partition.credit for partition in partitions if partition.backlog)
         self._turn = (self._turn + 1) % count
-        for partition in self._partitions[self._turn :] + self._partitions[: self._turn]:
+        for partition in partitions[self._turn :] + partitions[: self._turn]:
             if share and partition.credit <= share // 2:
                 self._pull(partition, share - partition.credit)
             elif not partition.credit and (not partition.backlog or spare > 0):

@@ -33,7 +33,7 @@ class Outbox:
         """Resolves once the frame is on record. Fails with the router's refusal, or after long silence."""
         receipt: asyncio.Future[Receipt] = self._loop.create_future()
         if len(draft.payload) > wire.MAX_PAYLOAD_BYTES:
-            receipt.set_exception(oversized(len(draft.payload)))
+            receipt.set_exception(wire.oversized(len(draft.payload)))
             return receipt
         if not self._ready:
             self._loop.call_soon(self._flush)
@@ -66,7 +66,7 @@ class Outbox:
             return None
         data = wire.pack(wire.Submissions(wire.WIRE_VERSION, frames))
         if len(data) > wire.MAX_MESSAGE_BYTES:
-            return _fail(batch, oversized(len(data)))
+            return _fail(batch, wire.oversized(len(data)))
         return self._attempt(batch, data, time.monotonic() + PATIENCE_SECONDS)
 
     def _attempt(self, batch: Waiting, data: bytes, deadline: float) -> None:
@@ -80,14 +80,6 @@ class Outbox:
                 self._loop.call_later(0.1, self._attempt, batch, data, deadline)
 
         self._bus.ask(names.SUBMIT_SUBJECT, data, _SILENCE_SECONDS, answered)
-
-
-def oversized(size: int) -> RejectedError:
-    return RejectedError(
-        f"the frame has {size:,} bytes and a payload may have {wire.MAX_PAYLOAD_BYTES:,}; "
-        "send bulk data as an artifact",
-        code="oversized_frame",
-    )
 
 
 def _settle(batch: Waiting, receipts: list[Receipt]) -> None:

@@ -1,6 +1,7 @@
 """Starting, watching and stopping a project's local stack from another process."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,11 +13,12 @@ from typing import IO, Self, cast
 
 from hyperframes.protocol.errors import SetupError
 from hyperframes.protocol.names import LOCAL
-from hyperframes.sdk.settings import Settings, StackStatus
+from hyperframes.sdk.settings import STATE_FOLDER, Settings, StackStatus
 
 _START_SECONDS = 300.0
 _STOP_SECONDS = 40.0
 _POLL_SECONDS = 0.02
+_LARGE_BYTES = 1024 * 1024
 
 
 def module_command(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
@@ -159,6 +161,22 @@ def ensure_stack(project: Path) -> Iterator[StackStatus]:
     else:
         with stack:
             yield stack.status()
+
+
+def copy_project(source: Path, target: Path) -> Path:
+    """A scratch copy without the project's state. Environments and large files are linked instead of copied."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.name == STATE_FOLDER or not path.exists() or target.resolve().is_relative_to(path.resolve()):
+            continue
+        is_environment = path.name in (".git", "node_modules") or (path / "pyvenv.cfg").exists()
+        if is_environment or (path.is_dir() and path.is_symlink()) or path.stat().st_size > _LARGE_BYTES:
+            (target / path.name).symlink_to(path.resolve())
+        elif path.is_dir():
+            copy_project(path, target / path.name)
+        elif path.is_file():
+            Path(shutil.copyfile(path, target / path.name)).chmod(path.stat().st_mode | 0o200)
+    return target
 
 
 def _until(condition: Callable[[], bool], seconds: float, what: str) -> None:

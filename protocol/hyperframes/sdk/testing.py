@@ -23,7 +23,6 @@ from hyperframes.protocol.wire import Record, Seal, Sealed, Step, User
 from hyperframes.sdk.agent import Agent
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.context import Artifact, Context
-from hyperframes.sdk.outbox import oversized
 from hyperframes.sdk.watch import read_files
 
 __all__ = ["Harness", "Result"]
@@ -98,7 +97,7 @@ class Harness:
         finally:
             context.wipe()
         if len(result) > wire.MAX_PAYLOAD_BYTES:
-            raise oversized(len(result))
+            raise wire.oversized(len(result))
         contract.check_output(wire.PAYLOAD.decode(result), version)
         await asyncio.sleep(0)  # Lets the last progress reports arrive.
         return Result(wire.PAYLOAD.decode(result), dict(context.metadata), context.steps, self._progress)

@@ -1,0 +1,124 @@
+"""A whole project: its team, rules and workflows, checked against each other."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+from hyperframes.protocol import names
+from hyperframes.protocol.contracts import Skill
+from hyperframes.protocol.documents import Document, Location, Problem, ProjectError, suggestion
+from hyperframes.protocol.errors import RejectedError
+from hyperframes.protocol.rules import WEEKDAYS, RouteToAgent, Rule, RuleSet, StartWorkflow
+from hyperframes.protocol.team import BUILT_IN, DEBUGGING, DocumentedTeam, Files, load_team
+from hyperframes.protocol.workflow_checks import check_workflows
+from hyperframes.protocol.workflows import Workflow
+
+_Placed = tuple[Document, Location]
+
+
+class Project(DocumentedTeam):
+    """Made by `load_project`. It never changes; a reload makes another."""
+
+    def __init__(self, team: DocumentedTeam, files: Files) -> None:
+        super().__init__(team.agents, team.senders, team.homes)
+        self.files = {path: content for path, content in files.items() if not path.startswith(DEBUGGING)}
+        self.digest = digest_of(self.files)
+        """What a seal calls the rule set."""
+        self.rules = RuleSet(())
+        self.workflows: dict[str, Workflow] = {}
+        self.workflow_files: dict[str, str] = {}
+        self.remarks: list[Problem] = []
+        """What `check` reports although the project can run."""
+
+    def workflow(self, name: str) -> Workflow:
+        if found := self.workflows.get(name):
+            return found
+        message = f"there is no workflow {name[:100]!r}; {suggestion(name[:100], self.workflows)}"
+        raise RejectedError(message, code="unknown_workflow")
+
+    def routed_skill(self, action: RouteToAgent) -> Skill:
+        skills = list(self.agents[action.agent].skills) if action.agent in self.agents else [""]
+        if action.skill is None and len(skills) > 1:
+            message = f"{action.agent} has several skills; add `skill:` with one of {', '.join(skills)}"
+            raise RejectedError(message, code="ambiguous_skill")
+        return self.skill(action.agent, action.skill or skills[0])
+
+
+def digest_of(files: Files) -> str:
+    listing = "".join(f"{sha256(files[path]).hexdigest()} {path}\n" for path in sorted(files))
+    return sha256(listing.encode()).hexdigest()[:32]
+
+
+def load_project(files: Files) -> Project:
+    """Raises a ProjectError with every problem found. A project's own rule or workflow replaces a built-in one."""
+    project = Project(load_team(files), files)
+    problems: list[Problem] = []
+    workflows = _collect(files, "workflows", Workflow, "id", problems)
+    rules = _collect(files, "rules", Rule, "rule_id", problems)
+    if problems:
+        raise ProjectError(problems)
+    project.workflows = {name: workflow for name, (workflow, _) in workflows.items()}
+    project.workflow_files = {name: document.file for name, (_, (document, _)) in workflows.items()}
+    project.rules = RuleSet(rule for rule, _ in rules.values())
+    for finding in check_workflows(project.workflows, project):
+        document, _ = workflows[finding.workflow][1]
+        problem = document.problem(finding.location, finding.message, warning=finding.severity == "warning")
+        (problems if finding.severity == "error" else project.remarks).append(problem)
+    for rule, (document, at) in rules.values():
+        for place, message, warning in _rule_problems(rule, project) if rule.enabled else ():
+            problem = document.problem((*at, *place), f"{rule.rule_id}: {message}", warning=warning)
+            (project.remarks if warning else problems).append(problem)
+    for name, sender in project.senders.items():
+        for index, workflow in enumerate(sender.workflows):
+            if workflow not in project.workflows:
+                message = f"there is no workflow {workflow!r}; {suggestion(workflow, project.workflows)}"
+                problems.append(project.problem(name, ("workflows", index), message))
+    if problems:
+        raise ProjectError(problems)
+    return project
+
+
+def _collect(
+    files: Files, folder: str, model: Any, key: str, problems: list[Problem]
+) -> dict[str, tuple[Any, _Placed]]:
+    found: dict[str, tuple[Any, _Placed]] = {}
+    for path, content in files.items():
+        try:
+            if path.removeprefix(BUILT_IN).startswith(f"{folder}/"):
+                for document, at, data in _entries(Document(path, content), many=model is Rule):
+                    parsed = document.parse(model, data, at)
+                    name = getattr(parsed, key)
+                    if name in found and not (earlier := found[name][1][0].file).startswith(BUILT_IN):
+                        problems.append(
+                            document.problem((*at, key), f"{name!r} is also in {earlier}; rename one")
+                        )
+                    found[name] = parsed, (document, at)
+        except ProjectError as error:
+            problems += error.problems
+    return found
+
+
+def _entries(document: Document, *, many: bool) -> list[tuple[Document, Location, Any]]:
+    if many and isinstance(document.data, list | None):
+        return [(document, (index,), entry) for index, entry in enumerate(document.data or ())]
+    return [(document, (), document.data)]
+
+
+def _rule_problems(rule: Rule, project: Project) -> Iterator[tuple[Location, str, bool]]:
+    members = {*project.agents, *project.senders, *names.SERVICES, names.LOCAL}
+    for field in ("receiver", "sender"):
+        if (name := getattr(rule.match, field)) and name not in members:
+            yield ("match", field), f"there is no {name!r}; {suggestion(name, members)}", False
+    skills = {skill for _, skill in project.skills} | set(names.ENGINE_SKILLS)
+    if rule.match.skill and rule.match.skill not in skills:
+        yield ("match", "skill"), f"there is no such skill; {suggestion(rule.match.skill, skills)}", False
+    if "anchor.weekday" in (condition := rule.condition or "") and not any(d in condition for d in WEEKDAYS):
+        yield ("condition",), '$.anchor.weekday is a name such as "Saturday"; compare it with one', True
+    for index, action in enumerate(rule.actions):
+        try:
+            if isinstance(action, RouteToAgent):
+                project.routed_skill(action)
+            elif isinstance(action, StartWorkflow):
+                project.workflow(action.workflow)
+        except RejectedError as error:
+            yield ("actions", index), error.message, False

@@ -1,0 +1,1 @@
+"""The memory service: artifacts and context memory, behind the grants that seals carry."""

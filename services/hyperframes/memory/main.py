@@ -1,0 +1,60 @@
+"""The memory service's process."""
+
+from typing import Any
+
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.exceptions import RedisError
+
+from hyperframes.memory.artifacts import Artifacts
+from hyperframes.memory.entries import Entries
+from hyperframes.protocol.calls import Call
+from hyperframes.protocol.errors import ForbiddenError, UnavailableError
+from hyperframes.sdk.incidents import Incidents
+from hyperframes.sdk.node import Handler, Node
+from hyperframes.sdk.settings import REDIS_PASSWORD
+
+
+async def main(node: Node) -> None:
+    settings = node.settings
+    pool = BlockingConnectionPool.from_url(
+        settings.redis_url, username=node.name, password=settings.find_secret(REDIS_PASSWORD)
+    )
+    redis = Redis(connection_pool=pool)
+    artifacts, entries, incidents = Artifacts(node), Entries(redis), Incidents(node)
+
+    def guarded(handler: Handler) -> Handler:
+        async def handle(call: Call) -> Any:
+            try:
+                return await handler(call)
+            except ForbiddenError as error:
+                task = call.grant.header if call.grant else None
+                incidents.record(
+                    "access_denied",
+                    by=call.sender,
+                    code=error.code,
+                    operation=call.op,
+                    reason=error.message,
+                    user=call.user.id if call.user else None,
+                    frame_id=task.frame_id if task else None,
+                    context_id=task.context_id if task else None,
+                )
+                raise
+            except (RedisError, OSError) as error:
+                raise UnavailableError(
+                    "Redis does not answer; see `hyperframes status`", code="redis_down"
+                ) from error
+
+        return handle
+
+    handlers: dict[str, Handler] = {
+        "artifact.write": artifacts.write,
+        "artifact.commit": artifacts.commit,
+        "artifact.stat": artifacts.stat,
+        "artifact.read": artifacts.read,
+        "memory.get": entries.get,
+        "memory.put": entries.put,
+        "memory.delete": entries.delete,
+    }
+    await node.serve({op: guarded(handler) for op, handler in handlers.items()})
+    node.ready()
+    await node.stopping.wait()
