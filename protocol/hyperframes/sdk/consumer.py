@@ -21,30 +21,22 @@ from hyperframes.sdk.node import Node
 ACK_WAIT_SECONDS = 3.0
 _KEEP_ALIVE_SECONDS = 0.5
 _PULL_SECONDS = 1.0
+_HANDED_BACK_REMEMBERED = 10_000
 _PULL = b'{"batch":%%d,"expires":%d}' % (_PULL_SECONDS * 1e9)
 
 
 class Delivery:
     """One ledger message, held until `ack` or `nak`."""
 
-    __slots__ = ("_consumer", "ack_subject", "deliveries", "frames", "partition", "sequence", "touched")
+    __slots__ = ("_consumer", "ack_subject", "frames", "partition", "redelivered", "sequence", "touched")
 
-    def __init__(
-        self, consumer: "Consumer", partition: int, sequence: int, deliveries: int, ack: str
-    ) -> None:
+    def __init__(self, consumer: "Consumer", partition: int, sequence: int, redelivered: bool, ack: str) -> None:
         self._consumer = consumer
-        self.partition, self.sequence, self.deliveries, self.ack_subject = (
-            partition,
-            sequence,
-            deliveries,
-            ack,
-        )
+        self.partition, self.sequence, self.ack_subject = partition, sequence, ack
+        self.redelivered = redelivered
+        """Whether some process may have worked on it before."""
         self.frames: list[VerifiedFrame] = []
         self.touched = False
-
-    @property
-    def redelivered(self) -> bool:
-        return self.deliveries > 1
 
     def ack(self) -> None:
         self._consumer.release(self, b"")
@@ -79,6 +71,7 @@ class Consumer:
             )
             for index in range(node.partitions)
         ]
+        self._handed_back: dict[tuple[int, int], int] = {}
         self._turn = 0
         self._pulling = self._planned = False
         self._idle = asyncio.Event()
@@ -119,13 +112,19 @@ class Consumer:
         partition.backlog = pending != "0"
         self._plan()
         key = index, int(sequence)
+        # A message that only this consumer has had, and handed straight back, is as good as new.
+        redelivered = int(deliveries) != self._handed_back.pop(key, 0) + 1
         if key in self.held:
             self.held[key].ack_subject = message.reply
         elif len(self.held) >= self.capacity or not self._pulling:
             partition.backlog = True
             self._post(message.reply, b"-NAK")
+            if len(self._handed_back) >= _HANDED_BACK_REMEMBERED:
+                self._handed_back.clear()
+            if not redelivered:
+                self._handed_back[key] = int(deliveries)
         else:
-            self._deliver(Delivery(self, index, key[1], int(deliveries), message.reply), message.data)
+            self._deliver(Delivery(self, index, key[1], redelivered, message.reply), message.data)
         return None
 
     def _deliver(self, delivery: Delivery, data: bytes) -> None:
@@ -167,15 +166,19 @@ class Consumer:
         free, count = self.capacity - len(self.held), len(partitions)
         if not self._pulling or free <= 0 or not count:
             return
-        share = free // count
-        spare = free - sum(partition.credit for partition in partitions if partition.backlog)
+        share = max(free // count, 1)
+        unpromised = free - sum([partition.credit for partition in partitions])
+        uncertain = sum([partition.credit for partition in partitions if not partition.backlog])
         self._turn = (self._turn + 1) % count
         for partition in partitions[self._turn :] + partitions[: self._turn]:
-            if share and partition.credit <= share // 2:
-                self._pull(partition, share - partition.credit)
-            elif not partition.credit and (not partition.backlog or spare > 0):
-                spare -= partition.backlog
-                self._pull(partition, 1)
+            if partition.credit > share // 2:
+                continue
+            # Work that is known to wait may take the room that was only promised to a gamble.
+            room = unpromised + uncertain if partition.backlog else max(unpromised, not partition.credit)
+            if (wanted := min(share - partition.credit, room)) > 0:
+                unpromised -= wanted
+                uncertain += 0 if partition.backlog else wanted
+                self._pull(partition, wanted)
 
     def _pull(self, partition: _Partition, count: int) -> None:
         partition.credit += count
