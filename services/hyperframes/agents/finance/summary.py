@@ -11,7 +11,15 @@ from pydantic import BaseModel, Field
 
 Money = Annotated[str, Field(pattern=r"^-?[0-9]+\.[0-9]{2,}$")]
 FileRole = Literal["ledger", "previous_ledger", "orders"]
-Problem = Literal["amount_missing", "amount_unreadable", "date_unreadable", "extra_cells"]
+Problem = Literal[
+    "amount_missing",
+    "amount_unreadable",
+    "date_unreadable",
+    "date_missing",  # Only where a period or an exchange rate needs the date.
+    "extra_cells",  # More cells than the header, so they may have shifted.
+    "unclear_total",  # It looks like a total but does not add up.
+    "not_a_record",  # Not a JSON object.
+]
 
 # Each code is followed by the parameters that its note carries.
 NoteCode = Literal[
@@ -22,6 +30,9 @@ NoteCode = Literal[
     "totals_reconciled",  # count: total rows in the file, left out, that agree with the rows
     "totals_differ",  # count, and for the first of them: line, stated, computed
     "balance_rows",  # count: opening, closing or carried balances, left out
+    "footer_rows",  # count, lines: undated figures below the table, left out
+    "credits_negated",  # count, total, column: positive amounts that the column calls credits, subtracted
+    "amounts_scaled",  # unit: the header or title gives amounts in thousands, cents or the like
     "outside_period",  # count, total, period
     "other_campaigns",  # count, total, campaign
     "undated_rows",  # count, total: counted, but in no month

@@ -1,0 +1,253 @@
+"""Decides which columns make a row's amount. Where two could and they differ, it asks."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import permutations
+
+import polars as pl
+
+from hyperframes.agents.finance.reading.numbers import numeric_share, read_numbers, settle_mark, spell
+from hyperframes.agents.finance.reading.signs import currency_in, currency_of
+from hyperframes.agents.finance.reading.table import Table
+from hyperframes.agents.finance.reading.vocabulary import NOT_MONEY, fold, money_kind, rank
+from hyperframes.sdk import BadInputError
+
+NOT_REVENUE = r"\b(costs?|cogs|fees?|expenses?|kosten)\b|成本|费用"
+NUMERIC_ROLES = ("quantity", "unit_price", "discount", "tax_rate")
+DISCOUNTS = frozenset({"discount", "discount_percent"})
+MAX_CANDIDATES = 12
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A sample of each numeric column, as floats: good enough to compare columns, and never summed."""
+
+    table: Table
+    values: dict[str, pl.Series]
+    fractional: set[str]
+    signed: set[str]
+
+    def holds(self, left: pl.Series, right: pl.Series) -> bool:
+        close = ((left - right).abs() <= 0.021).drop_nulls()
+        return len(close) > 0 and close.sum() >= len(close) * 0.8
+
+    def same(self, left: str, right: str) -> bool:
+        return self.table.rows[left].equals(self.table.rows[right])
+
+    def named(self, role: str) -> str | None:
+        places = {c: place for c in self.values if (place := rank(role, self.table.headers[c])) is not None}
+        return min(places, key=places.__getitem__, default=None)
+
+
+def find_amount(table: Table, given: dict[str, str]) -> dict[str, str]:
+    """The roles that make the amount, and the net, tax and tax rate to check it by."""
+    evidence = _evidence(table, [column for column in table.headers if column not in given.values()])
+    kinds = _kinds(evidence)
+    checks = {kind: kinds[kind][0] for kind in ("net", "tax") if len(kinds[kind]) == 1}
+    if rate := evidence.named("tax_rate"):
+        checks["tax_rate"] = rate
+    if given.keys() & {"amount", "debit", "credit"} or {"net", "tax"} <= given.keys():
+        return _missing(checks, given) if "amount" in given or "net" in given else {}
+    if given.keys() & {"quantity", "unit_price"}:
+        return _product(evidence, given)
+    return _missing(_choose(evidence, kinds, checks | given), given)
+
+
+def _missing(found: dict[str, str], given: dict[str, str]) -> dict[str, str]:
+    return {role: column for role, column in found.items() if role not in given}
+
+
+def _evidence(table: Table, free: list[str]) -> Evidence:
+    evidence = Evidence(table, {}, set(), set())
+    for column in free:
+        header, cells = table.headers[column], table.sample[column]
+        if cells.null_count() == len(cells):
+            cells = (
+                table.rows[column]
+                .drop_nulls()
+                .head(len(cells))
+                .extend_constant(None, len(cells))
+                .head(len(cells))
+            )
+        telling = money_kind(header) or any(rank(role, header) is not None for role in NUMERIC_ROLES)
+        if not telling and (re.search(NOT_MONEY, fold(header)) or not cells.str.contains(r"\d").any()):
+            continue
+        spelling = spell(cells)
+        if numeric_share(spelling) < (0.2 if money_kind(header) == "amount" else 0.5):
+            continue
+        try:
+            mark = settle_mark(table, spelling, [])
+        except BadInputError:  # Asked about later, if the column is used.
+            mark = "."
+        evidence.values[column] = read_numbers(spelling, mark, typed=table.typed)["value"].cast(pl.Float64)
+        if any(not shape.whole for shape in spelling.shapes.values()):
+            evidence.fractional.add(column)
+        if (
+            sum(spelling.counts[n] for n, s in spelling.shapes.items() if s.currency and not s.whole)
+            > len(cells) / 2
+        ):
+            evidence.signed.add(column)
+    return evidence
+
+
+def _kinds(evidence: Evidence) -> dict[str, list[str]]:
+    table = evidence.table
+    kinds: dict[str, list[str]] = defaultdict(list)
+    priced = evidence.named("unit_price")
+    for column, header in table.headers.items():
+        kind = money_kind(header) or ("amount" if len(header) < 4 and currency_of(header) else "")
+        # A month with no credits still has a credit column.
+        empty_side = kind in ("debit", "credit") and not table.sample[column].str.contains(r"\w").any()
+        if column not in evidence.values and not empty_side:
+            continue
+        per_unit = column == priced and (evidence.named("quantity") or rank("unit_price", header) == 0)
+        if not per_unit and not (table.role == "orders" and re.search(NOT_REVENUE, fold(header))):
+            kinds[kind].append(column)
+    # A tax column of whole numbers such as 19 and 7, or 20%, is a rate or a code unless the sums say otherwise.
+    kinds["tax"] = [column for column in kinds["tax"] if not _is_rate(evidence, kinds, column)]
+    return kinds
+
+
+def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bool:
+    if evidence.table.sample[column].str.contains("%", literal=True).any():
+        return True
+    values = evidence.values
+    money = [c for kind in ("net", "gross", "amount", "loose") for c in kinds[kind]][:MAX_CANDIDATES]
+    if any(evidence.holds(values[a] + values[column], values[b]) for a, b in permutations(money, 2)):
+        return False
+    distinct = values[column].drop_nulls().unique()
+    shares = [(values[column] / values[c]).drop_nans().drop_nulls() for c in money]
+    if shares and all((share > 1).sum() > len(share) / 2 for share in shares):
+        return True
+    varied = any(values[c].n_unique() > len(distinct) + 1 for c in money)
+    return (
+        varied
+        and len(distinct) <= 4
+        and bool(distinct.is_between(0, 27).all())
+        and bool((distinct > 0).any())
+    )
+
+
+def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, str]) -> dict[str, str]:
+    values, plain = evidence.values, _plain(evidence, kinds)
+    if len(kinds["debit"]) == len(kinds["credit"]) == 1 and not (plain or kinds["gross"]):
+        return {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
+    candidates = (kinds["gross"] + plain)[:MAX_CANDIDATES]
+    if tax := checks.get("tax"):
+        nets = [*kinds["net"], *plain][:MAX_CANDIDATES]
+        taxes = values[tax].fill_null(0) if tax in values else pl.Series([0.0])
+        sums = [
+            (n, g)
+            for g in candidates
+            for n in nets
+            if n != g and evidence.holds(values[n] + taxes, values[g])
+        ]
+        if sums and taxes.abs().sum():
+            checks = checks | {"net": sums[0][0]}
+            candidates = list(dict.fromkeys(gross for _, gross in sums))
+        elif kinds["gross"]:
+            checks = checks | {"net": plain[0]} if len(plain) == 1 and "net" not in checks else checks
+            candidates = kinds["gross"]
+    elif evidence.table.role == "orders" and kinds["gross"]:
+        candidates += kinds[
+            "net"
+        ]  # With no tax beside them, gross sales may be before discounts and returns.
+    if candidates:
+        return checks | {"amount": _single(evidence, candidates + kinds["debit"][:1] * bool(kinds["credit"]))}
+    if "net" in checks and "tax" in checks:
+        return checks
+    if fallback := kinds["net"] or kinds["debit"]:
+        return {"amount": _single(evidence, fallback)}
+    if evidence.named("quantity") and evidence.named("unit_price"):
+        return _product(evidence, {})
+    if signed := [column for column in kinds[""] if column in evidence.signed]:
+        return {"amount": _single(evidence, signed)}
+    raise _no_amount(evidence)
+
+
+def _plain(evidence: Evidence, kinds: dict[str, list[str]]) -> list[str]:
+    """Columns headed as an amount, less those that the cells show to be an id, a count or a unit price."""
+    values, sure = evidence.values, kinds["amount"] + kinds["gross"] + kinds["net"] + kinds["debit"]
+    moneylike = bool(evidence.fractional & {*sure, *kinds["loose"]})
+    plain = kinds["amount"] + [c for c in kinds["loose"] if c in evidence.fractional or not moneylike]
+    factors = [*plain, *filter(None, map(evidence.named, ("quantity", "unit_price")))][:MAX_CANDIDATES]
+    for left, right, product in permutations(dict.fromkeys(factors), 3):
+        varies = (values[left] != 1).any() and (values[right] != 1).any()
+        if product in plain and varies and evidence.holds(values[left] * values[right], values[product]):
+            return [column for column in plain if column not in (left, right)]
+    price = evidence.named("unit_price")
+    if price and plain and not evidence.named("quantity") and price not in plain:
+        counts = [column for column in plain if column not in evidence.fractional]
+        if counts == plain and price in evidence.fractional:
+            headers = evidence.table.headers
+            product_of = {"quantity": headers[plain[0]], "unit_price": headers[price]}
+            raise BadInputError(
+                f"column {headers[plain[0]]!r} may be money or a count. Add "
+                f"{_remedy(evidence.table, {'amount': headers[plain[0]]})} to the input, or "
+                f"{_remedy(evidence.table, product_of)}."
+            )
+    return plain
+
+
+def _single(evidence: Evidence, candidates: list[str]) -> str:
+    table = evidence.table
+    distinct = [c for n, c in enumerate(candidates) if not any(evidence.same(c, o) for o in candidates[:n])]
+    if len(distinct) == 1:
+        return distinct[0]
+    # The same money in two currencies: the column in the report's needs no conversion.
+    home = [c for c in distinct if table.currency and currency_in(table.headers[c]) == table.currency]
+    stems = {
+        re.sub(r"\b([a-z]{3}|in|original|foreign)\b", "", fold(table.headers[c])).strip() for c in distinct
+    }
+    if len(home) == 1 and len(stems) == 1:
+        return home[0]
+    raise BadInputError(
+        f"it is unclear which column is the amount: {_examples(table, distinct)}. Add "
+        + " or ".join(_remedy(table, {"amount": table.headers[column]}) for column in distinct[:4])
+        + " to the input."
+    )
+
+
+def _product(evidence: Evidence, given: dict[str, str]) -> dict[str, str]:
+    table = evidence.table
+    found = {role: given.get(role) or evidence.named(role) for role in ("quantity", "unit_price")}
+    product = {role: column for role, column in found.items() if column}
+    if len(product) < 2:
+        raise BadInputError(
+            f"`columns` needs both `quantity` and `unit_price`. Choose from {table.listing()}."
+        )
+    discount = evidence.named("discount")
+    if discount and evidence.values[discount].abs().sum() and not table.layout.columns.keys() & DISCOUNTS:
+        header = table.headers[discount]
+        if "%" in header or table.sample[discount].str.contains("%", literal=True).any():
+            return product | {"discount_percent": discount}
+        raise BadInputError(
+            f"it is unclear how the discount applies: {_examples(table, [discount])}. Add "
+            f"{_remedy(table, {'discount': header})} to the input if it is money off the row, "
+            f"{_remedy(table, {'discount_percent': header})} if it is a percentage or fraction, or "
+            f"{_remedy(table, {'discount': None})} if the price is already net of it."
+        )
+    return product
+
+
+def _no_amount(evidence: Evidence) -> BadInputError:
+    table = evidence.table
+    numeric = sorted(evidence.values, key=lambda column: column not in evidence.fractional)
+    found = f" Numbers are in {_examples(table, numeric[:5])}." if numeric else ""
+    example = table.headers[numeric[0]] if numeric else "HEADER"
+    return BadInputError(
+        f"no amount column was found among {table.listing()}.{found} If one of them is the amount, add "
+        f"{_remedy(table, {'amount': example})} to the input; otherwise export the file with its amounts."
+    )
+
+
+def _remedy(table: Table, columns: dict[str, str | None] | dict[str, str]) -> str:
+    return table.option("columns", {**table.layout.columns, **columns})
+
+
+def _examples(table: Table, columns: list[str]) -> str:
+    firsts = {column: table.rows[column].drop_nulls().first() or "" for column in columns}
+    return ", ".join(
+        f"{table.headers[column]!r} (such as {str(first)[:30]})" for column, first in firsts.items()
+    )

@@ -1,0 +1,120 @@
+"""Decides which column plays which role, from its header and its cells."""
+
+import re
+
+import polars as pl
+
+from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.amount_columns import find_amount
+from hyperframes.agents.finance.reading.dates import date_share
+from hyperframes.agents.finance.reading.signs import currency_of
+from hyperframes.agents.finance.reading.table import Table
+from hyperframes.agents.finance.reading.vocabulary import fold, is_code, rank
+from hyperframes.sdk import BadInputError
+
+COMMON_ROLES = ("date", "id", "currency", "campaign", "status", "side")
+
+
+def find_columns(table: Table) -> dict[str, str]:
+    """From each role to its column. What the user names is never second-guessed."""
+    named = {role: _named(table, role, header) for role, header in table.layout.columns.items() if header}
+    columns: dict[str, str] = {str(role): column for role, column in named.items() if column}
+    own = ("customer", "region") if table.role == "orders" else ("vendor", "category")
+    refused = {role for role, header in table.layout.columns.items() if not header}
+    columns |= {role: column for role, column in find_amount(table, columns).items() if role not in refused}
+    for role in (*COMMON_ROLES, *own):
+        if role not in columns and role not in refused:
+            free = [column for column in table.headers if column not in columns.values()]
+            if column := _best(table, role, free):
+                columns[role] = column
+    return columns
+
+
+def date_columns(table: Table) -> list[str]:
+    return [column for column, header in table.headers.items() if re.search(words.DATE, fold(header))]
+
+
+def _named(table: Table, role: str, wanted: str) -> str | None:
+    for same in (str.strip, fold):
+        for column, header in table.headers.items():
+            if same(header) == same(wanted):
+                return column
+    if table.role == "previous_ledger":  # It inherits the ledger's names, and may be laid out otherwise.
+        return None
+    raise BadInputError(
+        f"`columns` names {wanted!r} as the {role}, but there is no such column. Name one of {table.listing()}."
+    )
+
+
+def _best(table: Table, role: str, free: list[str]) -> str | None:
+    ranked = [
+        (_standing(table, role, column, place), column)
+        for column in free
+        if (place := rank(role, table.headers[column])) is not None and _suits(table, role, column, place)
+    ]
+    if ranked:
+        return min(ranked, key=lambda pair: pair[0])[1]
+    return _unnamed_date(table, free) if role == "date" else None
+
+
+def _standing(table: Table, role: str, column: str, place: int) -> tuple[int, ...]:
+    """Lower is better: a filled column, then a name before a code, then the more telling header."""
+    header, cells = table.headers[column], table.sample[column].drop_nulls()
+    sparse = len(cells) < table.sample.height / 2
+    if role == "date":
+        if table.role == "orders" and re.search(words.ORDERED, fold(header)):
+            place = -1
+        return date_share(cells) < 0.5, len(cells) < table.sample.height * 0.8, sparse, place
+    if role == "campaign":
+        return sparse, not is_code(header)
+    if role == "status":
+        return (not _voids(table, column),)
+    if role == "id":
+        return sparse, place, table.role == "orders" and not re.search(words.ORDERED, fold(header))
+    coded = is_code(header) or cells.str.contains(r"^\S*\d\S*$").sum() > len(cells) * 0.8
+    # Two customers may share a name, but never an id.
+    return sparse, coded != (role == "customer"), place, not re.search(r"nam|nom|naam|名", fold(header))
+
+
+def _suits(table: Table, role: str, column: str, place: int) -> bool:
+    cells = table.rows[column]
+    if cells.null_count() == len(cells):
+        return False
+    sample = table.sample[column].drop_nulls()
+    if role == "date":
+        # A column that is plainly the date keeps the role with unreadable cells, so that they are reported.
+        return date_share(cells) >= 0.5 or (place < 4 and not sample.str.contains(r"^\D*$").all())
+    if role == "currency":
+        return not len(sample) or any(map(currency_of, sample.unique()))
+    if role == "status":
+        return _voids(table, column) or "status" in fold(table.headers[column])
+    if role == "side":
+        values = cells.drop_nulls().unique()
+        sided = values.str.contains(f"{words.DEBIT_SIDE}|{words.CREDIT_SIDE}").sum() >= len(values) * 0.6
+        return sided or bool(values.str.contains(f"{words.REFUND_KIND}|(?i)^credit$").any())
+    return True
+
+
+def voided(table: Table, column: str) -> pl.Series:
+    cells = table.rows[column]
+    flag = re.search(words.VOID_FLAG_HEADER, fold(table.headers[column]))
+    values = cells.drop_nulls().unique()
+    voids = values.filter(values.str.contains(f"{words.VOID}|{words.YES}" if flag else words.VOID))
+    return cells.is_in(voids.implode()).fill_null(False)
+
+
+def _voids(table: Table, column: str) -> bool:
+    return bool(voided(table, column).any())
+
+
+def _unnamed_date(table: Table, free: list[str]) -> str | None:
+    """With no telling header, the one column that is spelt like dates."""
+    spelt = [c for c in free if table.sample[c].str.contains(r"\d\D{1,12}\d+\D+\d|\d.*[^\W\d]{3}.*\d").any()]
+    dated = [column for column in spelt if date_share(table.sample[column]) >= 0.8]
+    if len(dated) > 1:
+        headers = [table.headers[column] for column in dated]
+        raise BadInputError(
+            f"it is unclear which of {headers} is the date. Add "
+            f"{table.option('columns', {**table.layout.columns, 'date': headers[0]})} to the input, or another."
+        )
+    return dated[0] if dated else None

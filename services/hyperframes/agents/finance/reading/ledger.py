@@ -1,0 +1,181 @@
+"""Reads one file into typed rows. Every line that holds anything comes out, counted or with a reason."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+
+from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.amounts import NUMERIC_ROLES, Amounts, read_amounts
+from hyperframes.agents.finance.reading.columns import date_columns, find_columns, voided
+from hyperframes.agents.finance.reading.dates import read_dates
+from hyperframes.agents.finance.reading.numbers import Mark
+from hyperframes.agents.finance.reading.table import Table, find_table, which_sheet
+from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
+from hyperframes.agents.finance.request import Layout, Order
+from hyperframes.agents.finance.summary import FileRole
+from hyperframes.agents.finance.tables.files import read_grids
+from hyperframes.sdk import BadInputError
+
+MAX_TEXT = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    role: FileRole
+    path: Path
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ledger:
+    """One row per source line.
+
+    `rows` has `sheet`, `line`, `date`, `id`, `party` (vendor or customer), `group` (category or region),
+    `campaign`, the columns of `Amounts`, `negated`, `repeat`, and `reason`, which is null if the row counts.
+    """
+
+    upload: Upload
+    layout: Layout
+    rows: pl.DataFrame
+    columns: dict[str, str]
+    sheets: tuple[str, ...]
+    skipped_sheets: tuple[str, ...]
+    header_line: int | None
+    date_order: Order | None
+    decimal_mark: Mark
+    unit: Decimal
+    reconciled: int
+    mismatches: list[Mismatch]
+
+    @property
+    def role(self) -> FileRole:
+        return self.upload.role
+
+    def having(self, *conditions: pl.Expr, columns: tuple[str, ...]) -> pl.DataFrame:
+        """Some columns of the counted rows that meet the conditions."""
+        return self.rows.lazy().filter(pl.col("reason").is_null(), *conditions).select(columns).collect()
+
+
+def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
+    table = replace(find_table(read_grids(upload.path), upload.role, layout), currency=currency)
+    table, headings = _without_repeated_headers(table)
+    columns = find_columns(table)
+    amounts = read_amounts(table, columns)
+    rows, order = _typed(table, columns, amounts)
+    numeric = {columns[role] for role in NUMERIC_ROLES if role in columns}
+    numeric |= {
+        column
+        for column, header in table.headers.items()
+        if words.money_kind(header) and column not in columns.values()
+    }
+    texts = table.rows.select(
+        pl.lit(None, pl.String), *(column for column in table.headers if column not in numeric)
+    )
+    totals = find_totals(rows, texts if texts.height == rows.height else texts.clear(rows.height))
+    rows = rows.with_columns(totals.reasons)
+    _check(table, columns, rows, amounts.formula)
+    used = {role: table.headers[column] for role, column in columns.items()} | {"amount": amounts.formula}
+    return Ledger(
+        upload=upload,
+        layout=layout,
+        rows=pl.concat([rows, headings], how="diagonal").sort("sheet", "line") if headings.height else rows,
+        columns=used,
+        sheets=tuple(filter(None, table.sheets)),
+        skipped_sheets=table.skipped_sheets,
+        header_line=table.header_line,
+        date_order=order,
+        decimal_mark=amounts.decimal_mark,
+        unit=amounts.unit,
+        reconciled=totals.reconciled,
+        mismatches=totals.mismatches,
+    )
+
+
+def _without_repeated_headers(table: Table) -> tuple[Table, pl.DataFrame]:
+    echoes = pl.sum_horizontal(pl.col(column) == header for column, header in table.headers.items())
+    repeated = table.rows.select(echoes > len(table.headers) / 2).to_series()
+    headings = table.rows.filter(repeated).select("sheet", "line", reason=pl.lit("text"))
+    return replace(table, rows=table.rows.filter(~repeated)), headings
+
+
+def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.DataFrame, Order | None]:
+    def text(*roles: str) -> pl.Expr:
+        found = [columns[role] for role in roles if role in columns]
+        return pl.col(found[0]).str.head(MAX_TEXT) if found else pl.lit(None, pl.String)
+
+    dates, order = pl.Series([None], dtype=pl.Date).clear(table.rows.height), None
+    if "date" in columns:
+        others = [column for column in date_columns(table) if column != columns["date"]]
+        dates, order = read_dates(table, columns["date"], others)
+    rows = table.rows.select(
+        "sheet",
+        "line",
+        "broken",
+        date=dates,
+        date_text=text("date"),
+        id=text("id"),
+        party=text("vendor", "customer"),
+        group=text("category", "region"),
+        campaign=text("campaign"),
+        negated=amounts.negated,
+        voided=voided(table, columns["status"]) if "status" in columns else pl.lit(False),
+        filled=pl.sum_horizontal(pl.col(list(table.headers)).is_not_null()),
+        repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
+    ).hstack(amounts.rows)
+    return rows.with_columns(_reason()).drop("broken", "voided", "filled"), order
+
+
+def _reason() -> pl.Expr:
+    unread, undated, filled = pl.col("original").is_null(), pl.col("date").is_null(), pl.col("filled")
+    usual = filled.filter(~unread).median().fill_null(filled.max())
+    someone = pl.col("party").is_not_null() & ~pl.col("party").str.contains(words.TOTAL_LABEL)
+    figure = pl.col("written").str.contains(r"^[^\p{L}]*\d").fill_null(False)
+    # With no amount, a line is a heading or a remark unless it otherwise looks like a payment.
+    payment = (
+        figure
+        | (~undated & (someone | (filled >= usual - 1)) & (filled > 1))
+        | (someone & (filled > usual / 2) & (filled > 1))
+    )
+    blank_date = pl.col("date_text").str.contains(words.PLACEHOLDER)
+    return (
+        pl.when(pl.col("broken") == "not_a_record").then("broken")
+        .when(pl.col("broken").is_not_null() & (~unread | ~undated | payment)).then("broken")
+        .when("voided").then(pl.lit("voided"))
+        .when(unread & ~payment).then(pl.lit("text"))
+        .when(unread & pl.col("written").is_null()).then(pl.lit("amount_missing"))
+        .when(unread).then(pl.lit("amount_unreadable"))
+        .when(undated & ~blank_date).then(pl.lit("date_unreadable"))
+        .alias("reason")
+    )  # fmt: skip
+
+
+def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame, formula: str) -> None:
+    """Refuse readings under which the total would mean nothing."""
+    counted = rows.select("sheet", "date", "original", "negated").filter(rows["reason"].is_null())
+    if len(table.sheets) > 1 and not table.layout.sheet:
+        spans = (
+            counted.group_by("sheet").agg(first=pl.col("date").min(), last=pl.col("date").max()).sort("first")
+        )
+        if spans["first"].has_nulls() or any(a[2] >= b[1] for a, b in pairwise(spans.rows())):
+            raise which_sheet(table, "whose dates do not show that they hold different rows")
+    if table.layout.columns.keys() & {"debit", "credit", "side"} or not counted.height:
+        return
+    if counted["original"].sum() <= 0 and {"debit", "credit"} <= columns.keys():
+        debit, credit = table.headers[columns["debit"]], table.headers[columns["credit"]]
+        raise BadInputError(
+            f"{formula} comes to {counted['original'].sum():.2f}, so it is unclear which side is meant. Add "
+            f"{table.option('columns', {'debit': debit, 'credit': None})} to the input to count one side, "
+            f"{table.option('columns', {'debit': credit, 'credit': debit})} to swap them, or "
+            f"{table.option('columns', {'debit': debit, 'credit': credit})} to keep this."
+        )
+    if counted["original"].sum() <= 0 and counted["negated"].any():
+        side = table.headers[columns["side"]]
+        raise BadInputError(
+            f"the rows that column {side!r} marks as credits cancel or outweigh the others. Add "
+            f"{table.option('columns', {'side': None})} to the input to take amounts as written, or "
+            f"{table.option('columns', {'side': side})} to subtract them."
+        )

@@ -1,0 +1,174 @@
+"""Finds the table in a file: which sheets, and which line is the header."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from hyperframes.agents.finance.reading.signs import currency_of
+from hyperframes.agents.finance.reading.vocabulary import ROLES, fold, money_kind, rank
+from hyperframes.agents.finance.request import Layout, option
+from hyperframes.agents.finance.summary import FileRole
+from hyperframes.agents.finance.tables.grid import Grid
+from hyperframes.sdk import BadInputError
+
+HEADER_SEARCH_ROWS = 60
+SAMPLE_ROWS = 400
+DATA_CELL = re.compile(r"[\W\d]*\d[\W\d]*|.*\d[-/.]\d+[-/.]\d.*")
+Cells = tuple[str | None, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """`rows` has `sheet`, `line`, `broken` and a text column for each key of `headers`."""
+
+    role: FileRole
+    layout: Layout
+    rows: pl.DataFrame
+    headers: dict[str, str]
+    header_line: int | None
+    title: str
+    sheets: tuple[str, ...]
+    skipped_sheets: tuple[str, ...] = ()
+    typed: bool
+    separator: str | None
+    currency: str | None = None  # The report's, if the request gives it.
+
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        return self.rows.gather_every(self.rows.height // SAMPLE_ROWS + 1)
+
+    def option(self, name: str, value: object) -> str:
+        return option(self.role, name, value)
+
+    def listing(self) -> str:
+        return ", ".join(repr(header[:60]) for header in list(self.headers.values())[:40])
+
+
+def find_table(grids: list[Grid], role: FileRole, layout: Layout) -> Table:
+    filled = [grid for grid in grids if grid.rows.height]
+    if layout.sheet and any(grid.name for grid in filled):
+        names = {grid.name.strip().casefold(): grid for grid in filled}
+        if unknown := [name for name in layout.sheet if name.strip().casefold() not in names]:
+            raise BadInputError(f"it has no sheet {unknown[0]!r}. Its sheets are {[g.name for g in filled]}.")
+        wanted = dict.fromkeys(name.strip().casefold() for name in layout.sheet)
+        return _joined([_table(names[name], role, layout) for name in wanted])
+    tables = [_table(grid, role, layout) for grid in [g for g in filled if not g.hidden] or filled]
+    tables = [table for table in tables if table.rows.height]
+    if not tables:
+        raise BadInputError("it has no rows below its header. Check the export.")
+    best = max(map(_fitness, tables))
+    chosen = [table for table in tables if _fitness(table) == best]
+    used = {table.sheets[0] for table in chosen}
+    skipped = tuple(grid.name for grid in filled if grid.name not in used)
+    return replace(_joined(chosen), skipped_sheets=skipped)
+
+
+def which_sheet(table: Table, why: str) -> BadInputError:
+    return BadInputError(
+        f"it has several tables, {list(table.sheets[:20])}, {why}. Add {table.option('sheet', table.sheets[0])} "
+        "to the input to read one, or give a list of those to add together."
+    )
+
+
+def _fitness(table: Table) -> tuple[bool, bool]:
+    roles = _roles(tuple(table.headers.values()), table.layout)
+    return bool(roles & {"money", "unit_price"}), "date" in roles
+
+
+def _joined(tables: list[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    first = replace(tables[0], sheets=tuple(table.sheets[0] for table in tables))
+    columns = {fold(header): column for column, header in first.headers.items()}
+    parts = []
+    for table in tables:
+        if sorted(map(fold, table.headers.values())) != sorted(columns):
+            raise which_sheet(first, "whose columns differ")
+        renamed = table.rows.rename({old: columns[fold(header)] for old, header in table.headers.items()})
+        parts.append(renamed.select(first.rows.columns))
+    return replace(first, rows=pl.concat(parts))
+
+
+def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
+    top = grid.rows.head(HEADER_SEARCH_ROWS)
+    lines: list[Cells] = top.select(grid.cells).rows()
+    start, end, cells = (0, 0, grid.keys) if grid.keys else _header(lines, layout)
+    body = grid.rows.slice(end)
+    width = max(top["fields"][start:end], default=0)
+    headers: dict[str, str] = {}
+    for index, (column, cell) in enumerate(zip(grid.cells, cells, strict=True), 1):
+        if cell or (body[column].null_count() < body.height and (not width or index <= width)):
+            name = " ".join((cell or f"column {index}").split())[:200]
+            headers[column] = f"{name} ({index})" if name in headers.values() else name
+    return Table(
+        role=role,
+        layout=layout,
+        rows=body.select(pl.lit(grid.name).alias("sheet"), "line", _broken(body, width), *headers),
+        headers=headers,
+        header_line=top["line"][end - 1] if end else None,
+        title="\n".join([grid.context, *(" ".join(filter(None, line)) for line in lines[:start])]),
+        sheets=(grid.name,),
+        typed=grid.typed,
+        separator=grid.separator,
+    )
+
+
+def _broken(body: pl.DataFrame, width: int) -> pl.Expr:
+    """Why a line's cells cannot be trusted to sit under their headers, if so."""
+    fields = pl.col("fields")
+    shifted = pl.lit(False)
+    if width and body.height and (longer := body["fields"] > width).any():
+        shifted = pl.any_horizontal(pl.col(body.columns[2 + width :]).is_not_null())
+        # An unquoted separator also pushes a value into a last column that is otherwise empty.
+        last = body.columns[1 + width]
+        if longer.sum() < body.height / 2 and body.filter(~longer)[last].null_count() > (~longer).sum() / 2:
+            shifted |= (fields > width) & pl.col(last).is_not_null()
+    reason = pl.when(fields < 0).then(pl.lit("not_a_record")).when(shifted).then(pl.lit("extra_cells"))
+    return reason.alias("broken")
+
+
+def _header(lines: list[Cells], layout: Layout) -> tuple[int, int, Cells]:
+    """The first and past-the-last of the header's lines, and its cells."""
+    scores = [len(_roles(line, layout)) - _data_cells(line) / 2 for line in lines]
+    widths = [sum(map(bool, line)) for line in lines]
+    # A header stands over data, so lines after the first full line of data are not considered.
+    full = [n for n, line in enumerate(lines) if _data_cells(line) >= 2 and widths[n] >= max(widths) * 0.7]
+    limit = next((n for n in full if max(scores[:n], default=0) >= 2), len(lines))
+    at = max(range(limit), key=lambda n: (scores[n] if widths[n] > 1 else 0, -n))
+    if scores[at] < 1.5:
+        at = next(n for n, width in enumerate(widths) if width >= max(widths) * 0.7)
+        if _data_cells(lines[at]) and not _roles(lines[at], layout) & {"named"}:
+            return at, at, (None,) * len(lines[at])
+    for upper in (at, at - 1):
+        pair = lines[upper : upper + 2] if upper >= 0 else []
+        if len(pair) == 2 and widths[upper] > 1 and not any(map(_data_cells, pair)):
+            # Merged cells: "Date" over nothing, beside "Amount" over "Net" and "Tax".
+            stacked = tuple(" ".join(filter(None, cells)) or None for cells in zip(*pair, strict=True))
+            merged = tuple(
+                low if low and money_kind(low) else both for low, both in zip(pair[1], stacked, strict=True)
+            )
+            if len(_roles(merged, layout)) > scores[at] and _roles(pair[1], layout) & {"money"}:
+                return upper, upper + 2, merged
+    return at, at + 1, lines[at]
+
+
+def _data_cells(line: Cells) -> int:
+    return sum(bool(cell and DATA_CELL.fullmatch(cell[:40])) for cell in line)
+
+
+def _roles(line: Cells, layout: Layout) -> set[str]:
+    """What a line's cells would name if it were the header."""
+    named = {fold(header): role for role, header in layout.columns.items() if header}
+    roles: set[str] = set()
+    for cell in line:
+        if not cell or len(cell) > 100:
+            continue
+        if role := named.get(fold(cell)):
+            roles |= {"named", role, "money"}
+        elif kind := money_kind(cell) or ("amount" if len(cell) < 4 and currency_of(cell) else ""):
+            roles |= {"money", kind} if kind in ("net", "tax", "debit", "credit") else {"money"}
+        elif not DATA_CELL.fullmatch(cell):
+            roles |= set([role for role in ROLES if rank(role, cell) is not None][:1])
+    return roles

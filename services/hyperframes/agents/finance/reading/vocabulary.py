@@ -1,0 +1,219 @@
+"""The words that ledgers use, in English, Chinese and the main European languages.
+
+Patterns match folded text: lower case, no accents, one space between words. For each role they run from
+the most to the least telling.
+"""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+from types import MappingProxyType
+
+CODE = (
+    r"\b(id|ids|no|nr|n|num|number|numero|nummer|numer|code|codigo|codice|kod|ref|reference|key|cd)\b"
+    r"|nummer|nr\b|代号|代码|编号|编码|号码|單號|单号|編號|代碼|號碼|账号|税号"
+)
+DATE = r"\b(date|dated|data|dato|fecha|dt|day|pvm|paiva)\b|datum|date\b|dato\b|日期"
+RATE = r"%|\b(rate|percent|percentage|pct|taux|aliquota|taxa|stawka|tarief|tipo|kurs)\b|satz|率"
+TAX = (
+    r"\b(tax|taxes|vat|gst|hst|mwst|ust|vst|tva|iva|btw|moms|mva|alv|dph|impuestos?|impost[aeo]s?|podatek)\b"
+    r"|steuer|mwst|^ust|btw|税|稅"
+)
+AMOUNT = (
+    r"\b(amounts?|amt|total|totale|totaal|totalt|montant|importe|importo|monto|montante|kwota|suma|summa|"
+    r"somme|sum|castka)\b|amount|betrag|summe|bedrag|belopp|belob|belop|gesamt|金额|金額|总额|總額|合计|总价"
+)
+LOOSE_AMOUNT = (
+    r"\b(value|cost|costs|spend|spent|spending|expenditure|expenses?|paid|payments?|charge|charges|fee|"
+    r"revenue|sales|turnover|income|price|valeur|valor|valore|wert|waarde|wartosc|cout|coste|costo|custo|"
+    r"kosten|koszt|gasto|depenses?|spesa|ausgaben?|umsatz|omzet|ventas|ventes|preis|prix|precio|prezzo|"
+    r"preco|prijs|cena)\b|preis|费用|花费|消耗|支出|销售额|收入|实付|价格|款项"
+)
+NOT_MONEY = (
+    rf"{CODE}|{DATE}|{RATE}|\b(balance|saldo|solde|budget|budgeted|outstanding|remaining|running|cumulative|"
+    r"ytd|limit|threshold|contract|discount|rabatt|remise|descuento|sconto|korting|quantity|qty|units?|items|"
+    r"count|hours|weight|type|category|centre|center|area|method|status|terms|year|period|month|currency|"
+    r"account|name|description|words|profit|margin|shipping|freight|tip|refunded|time)\b|余额|餘額|预算|"
+    r"数量|类型|类别|方式|大写|累计|折扣"
+)
+NOT_A_NAME = (
+    rf"{DATE}|{TAX}|\b(type|group|category|class|classification|address|street|city|town|state|country|"
+    r"region|postcode|post|postal|zip|phone|invoice|order|status|size|amount|total|iban|bank|segment|site|"
+    r"currency|contact|sme)\b|地址|类型|电话|银行"
+)
+PAID = r"pay|paid|pmt|check|cheque|clear|zahl|paiement|reglement|pago|pagament|betaal|betal|platno|付款|支付"
+ORDERED = r"order|sale|bestell|auftrag|commande|pedido|ordine|zamow|订单|下单"
+INVOICE = r"invoice|\binv\b|rechnung|factu|fattura|fatura|faktur|发票|發票|开票"
+POSTED = r"transaction|\btrans?\b|\btxn\b|post|book|buchung|boek|comptab|contab|交易|记账|入账"
+NOT_THE_DATE = (
+    r"due|fallig|echeance|vencim|scadenza|verval|forfall|termin|到期|birth|expir|updat|modif|\bend\b"
+)
+
+# role: (what rules a header out, what names it)
+ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
+    "date": (NOT_THE_DATE, (
+        rf"^(?=.*({PAID}))(?=.*({DATE}|时间|\b(on|at|am|le)\b))",
+        rf"^({DATE}|data|fecha)( dd? mm? y+| mm? dd? y+| y+ mm dd)?$",
+        rf"^(?=.*({POSTED}))(?=.*({DATE}|时间|tag\b|dag\b|\b(on|at)\b))",
+        rf"^(?=.*({INVOICE}|{ORDERED}))(?=.*({DATE}|时间|\b(on|at)\b))",
+        DATE,
+        r"\b(timestamp|datetime|time|when|created|posted|paid|issued|valuta|tag|jour|dia|giorno)\b|时间|時間",
+        r"\b(month|period|monat|mois|mes|mese|maand|periode|periodo)\b|月份|期间|年月",
+    )),
+    "vendor": (NOT_A_NAME, (
+        r"supplier|vendor|payee|creditor|lieferant|kreditor|fournisseur|proveedor|fornitor|fornecedor|"
+        r"leverancier|crediteur|leverant|leverand|dostawca|dodavatel|toimittaja|acreedor|"
+        r"供应商|供應商|销方|销售方|銷方|供货|收款方|收款人|收款单位|厂商|廠商",
+        r"merchant|beneficia|recipient|paid to|pay to|seller|contractor|provider|counter ?party|empfanger|"
+        r"begunstig|tegenpartij|prestataire|tiers|tercero|kontrahent|sprzedawca|odbiorca|mottagare|"
+        r"geschaftspartner|商户|商家|卖方|对方|往来单位",
+        r"^(name|nom|nombre|nome|naam|nazwa|party|partner|contact|company|company name|business name|firma|"
+        r"empresa|societe|azienda|bedrijf|razon social|raison sociale|ragione sociale|名称|单位名称|公司名称|公司)$",
+    )),
+    "customer": (NOT_A_NAME, (
+        r"customer|client|buyer|\bcust\b|kunde|kaufer|acheteur|comprador|klant|klient|\bkund|客户|客戶|顾客|购方|买家",
+        r"\b(user|member|email|e mail)\b|会员|用户",
+    )),
+    "category": (rf"{DATE}|{AMOUNT}|{TAX}|supplier|vendor|customer", (
+        r"(expense|expenditure|spend|cost) (type|categor)|type of (expens|expenditure|spend)|kostenart|"
+        r"aufwandsart|kostensoort|tipo de (gasto|despesa)|tipo di spesa|(type|nature) de (la )?depense|"
+        r"费用类|费用项目|費用類|支出类",
+        r"^(?!.*\bsub ?categor).*(categor|kategori|类别|類別|分类|分類|品类)",
+        r"account (name|description|desc|title)|\bgl (account|name|description)|nominal|subjective|sachkonto|"
+        r"warengruppe|rubrique|rubrica|rubriek|科目",
+        r"categor|^(account|konto|compte|cuenta|conto|conta|grootboek|class|classification|nature|purpose)$|"
+        r"expense area|service area|purpose of",
+        r"^(type|cost cent(re|er)|kostenstelle|类型)$",
+    )),
+    "region": (rf"{DATE}|{AMOUNT}", (
+        r"\b(region|regio|regione|regiao|territory)\b|地区|区域|地區",
+        r"country|\b(land|pays|pais|paese|kraj|market)\b|国家|國家",
+        r"\b(state|province|provincia|bundesland|county)\b|省",
+        r"\b(city|stadt|ville|ciudad|citta)\b|城市",
+    )),
+    "id": (rf"{DATE}|{AMOUNT}|{TAX}|\b(type|status|value|line|description)\b", (
+        rf"^(?=.*({INVOICE}|{ORDERED}|transaction|\btrans\b|\btxn\b|beleg|voucher|\bdoc|piece|凭证|流水|单据))"
+        rf"(?=.*({CODE}|号))",
+        r"^(invoice|transaction|order|voucher|document|beleg|rechnung|facture|factura|fattura|fatura|factuur|"
+        r"faktura|commande|pedido|bestellung|piece)$",
+        r"^((payment|check|cheque|receipt|bill|our) )?(id|ref|reference|referenz|referencia|number|no|nr|num)$|"
+        r"^(单号|编号)$",
+    )),
+    "currency": (rf"{AMOUNT}|{RATE}|\b(value|base|local|home|reporting|functional)\b|hausw|本位", (
+        r"currenc|\b(ccy|curr|cur|devise|monnaie|moneda|divisa|moeda|valuta|munt|waluta|mena|wkz)\b|"
+        r"wa?e?hrung|币种|币别|货币|幣別|幣種|貨幣",
+    )),
+    "campaign": (rf"{DATE}|{AMOUNT}|\b(type|status|budget|cost|spend)\b", (
+        r"campaign|kampagne|campagn[ea]|campana|campanha|kampan|活动|活動",
+    )),
+    "status": ("", (
+        r"\b(status|state|statut|etat|estado|stato|situacao|void|voided|cancell?ed|storniert|storno)\b|"
+        r"status|状态|狀態|作废",
+    )),
+    "side": (r"pay|card|method|account", (
+        r"^(d ?c|c ?d|dr ?cr|cr ?dr|s ?h|debit (or )?credit|credit (or )?debit|soll haben|af bij|sens)\b|"
+        r"^cdt dbt|借贷|方向",
+        r"^((transaction|document|doc|invoice|entry|order) )?type$|^(belegart|typ|tipo|类型|单据类型)$",
+    )),
+    "quantity": ("price|cost", (
+        r"\b(quantity|qty|units|menge|anzahl|stuck|quantite|qte|cantidad|unidades|quantita|qta|quantidade|"
+        r"qtde?|aantal|ilosc|antal)\b|数量|數量|件数",
+    )),
+    "unit_price": (r"total", (
+        r"unit (price|cost)|(price|cost) (each|per)|item price|einzelpreis|stuckpreis|prix unit|precio unit|"
+        r"prezzo unit|(preco|valor) unit|stu[kc]s?prijs|eenheidsprijs|cena jedn|单价|單價",
+        r"^(price|rate|preis|prix|precio|prezzo|preco|prijs|cena|pris|价格|售价)( [a-z]{3})?$|^lineitem price$",
+    )),
+    "discount": (CODE, (r"discount|rabatt?|remise|descuento|desconto|sconto|korting|折扣|优惠",)),
+    "tax_rate": (r"amount|betrag", (rf"^(?=.*({TAX}))(?=.*({RATE}))",)),
+})  # fmt: skip
+
+# The kinds of money column. The first that matches names the header.
+MONEY = (
+    ("", rf"{NOT_MONEY}|recoverable|withh|debit.*credit|credit.*debit|soll.*haben"),
+    ("gross", r"\bgross\b|brutt?o|\b(brut|ttc|lordo|ivato)\b|价税合计|價稅合計|(?<![不未])含[税稅]"),
+    ("gross", rf"^(?=.*({TAX}))(?=.*\b(inc|incl|including|inclusive|inkl|with|con|com|mit|after|incluido)\b)"),
+    ("net", r"\b(net|nett|ht|neto|liquido|imponibile|imponible|subtotal|sub total|taxable|pretax)\b|netto"),
+    ("net", rf"^(?=.*({TAX}))(?=.*(\b(ex|exc|excl|excluding|exkl|without|before|pre|sin|sem|ohne|hors)\b|[不未]))"),
+    ("tax", TAX),
+    ("debit", r"\b(debits?|dr|soll|debe|dare|debito|debet|withdrawals?|money out|paid out)\b|sollbetrag|借方"),
+    ("credit", r"\b(credits?|cr|haben|haber|avere|credito|kredit|deposits?|money in|paid in)\b|habenbetrag|贷方|貸方"),
+    ("amount", AMOUNT),
+    ("loose", LOOSE_AMOUNT),
+)  # fmt: skip
+IN_HOME_CURRENCY = r"\b(base|local|home|reporting|functional|company|lc|lcy)\b|hausw|本位|本币"
+
+# Patterns for cells. They run in polars on text as written, so they have no look-arounds.
+_TOTAL = (
+    r"(?:grand |sub[- ]?|sous[- ]|page |report |running |monthly |daily |overall |net |gran )?"
+    r"(?:totals?|totale|totales|totaux|totaal|totalt)|(?:zwischen|gesamt|end|monats)?summe|gesamt(?:betrag)?|"
+    r"(?:gesamt)?ergebnis|insgesamt|eindtotaal|sum|suma|summa|somme|soma|razem|ogółem|i alt|celkem|yhteensä"
+)
+_TOTAL_ZH = r"[合总總小共累]\s*[计計]|汇总|总额|總額"
+_QUALIFIER = (
+    r"for|of|per|by|de|du|des|del|für|pour|van|voor|all|g[eé]n[eé]rale?|geral|spend|amount|payments?|paid|"
+    r"expen\w+|invoices?|value|costs?|sales|net|gross|ht|ttc|incl?|excl?|due|q[1-4]|\d+|jan\w*|f[eé][bv]\w*|"
+    r"m[aä]r(?:ch|z|s|zo)?|apr\w*|ma[yi]|ju[nl][eiy]?|aug\w*|sep\w*|o[ck]t\w*|nov\w*|de[cz]\w*"
+)
+TOTAL_ALONE = rf"(?i)^\W*(?:{_TOTAL}|(?:本[页月年期日])?(?:{_TOTAL_ZH}))\W*$"
+TOTAL_LABEL = rf"(?i)^\W*(?:{_TOTAL})(?:\W*$|\s*[:(-]|\s+(?:{_QUALIFIER})\b)|\b(?:{_TOTAL})\W*$|{_TOTAL_ZH}"
+TOTAL_WORD = rf"(?i)\b(?:{_TOTAL})\b|{_TOTAL_ZH}"
+BALANCE_LABEL = (
+    r"(?i)^\W*(?:(?:opening|closing|beginning|ending|starting) balance|(?:balance )?(?:brought|carried) "
+    r"(?:forward|down)|balance [bc]/[fd]\w*|balance\W*$|übertrag|saldovortrag|(?:anfangs|end|begin|eind)saldo|"
+    r"solde (?:initial|final)|report à nouveau|à reporter|saldo (?:inicial|final|anterior|iniziale|finale)|"
+    r"(?:期初|期末|上期|年初)(?:余额|结转)|承前页|过次页)"
+)
+FOOTER_LABEL = (
+    r"(?i)^\W*(?:count|average|mean|median|min|max|minimum|maximum|budget|remaining|variance|difference|"
+    r"check(?:sum)?|rows?|records?|page|(?:row|record) count|(?:number|no\.?) of \w+|anzahl|durchschnitt|"
+    r"seite|moyenne|promedio|平均值?|笔数|记录数)[\W\d]*$"
+)
+VOID = (
+    r"(?i)^\W*(?:void(?:ed)?|cancell?ed|deleted|rejected|failed|storniert|ungültig|annul[eé]+|anulad[ao]|"
+    r"annullat[ao]|cancelad[ao]|geannuleerd|anulowan[aeoy]|makulerad)\b|^(?:已|发票|订单)?(?:作废|作廢|取消|无效)"
+)
+VOID_FLAG_HEADER = r"void|cancel|storn|作废"
+YES = r"(?i)^(?:y|yes|true|1|x|ja|oui|s[ií]|是)$"
+DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|af|借|借方)\.?$"
+CREDIT_SIDE = r"(?i)^(?:c|cr|crdt|cr[eé]dit|h|haben|bij|贷|贷方)\.?$"
+REFUND_KIND = (
+    r"(?i)^(?:(?:vendor |supplier |purchase )?credit[ _-]?(?:note|memo)|vendor credit|refund|return|"
+    r"gutschrift|avoir|abono|nota (?:de|di) cr[eé]dito|creditnota|退款|退货)$"
+)
+PLACEHOLDER = r"(?i)^(?:[\W_]*|n/?a|null|none|nan|nil)$"
+
+
+@lru_cache(maxsize=4096)
+def fold(text: str) -> str:
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", text[:200].replace("wSt", "wst")
+    )
+    plain = unicodedata.normalize("NFKD", spaced.casefold().replace("ł", "l").replace("ø", "o"))
+    letters = "".join(char for char in plain if not unicodedata.combining(char))
+    return " ".join(re.findall(r"[^\W_]+|%", re.sub(r"\b([a-z])\.(?=[a-z]\b)", r"\1", letters)))
+
+
+@lru_cache(maxsize=4096)
+def rank(role: str, header: str) -> int | None:
+    """How well a header names a role: 0 is best, None not at all."""
+    ruled_out, patterns = ROLES[role]
+    words = fold(header)
+    if ruled_out and re.search(ruled_out, words):
+        return None
+    return next((place for place, pattern in enumerate(patterns) if re.search(pattern, words)), None)
+
+
+@lru_cache(maxsize=4096)
+def money_kind(header: str) -> str:
+    """`gross`, `net`, `tax`, `debit`, `credit`, `amount`, `loose` (perhaps money), or empty."""
+    # "Amount in local currency" and "Amount incl. 20% VAT" are money, though they hold words that are not.
+    words = re.sub(r"(?<=.) (in )?(\w+ )?currency|\d+ %", "", fold(header))
+    if re.search(r"\bcurrency\b", fold(header)) and not re.search(AMOUNT, fold(header)):
+        return ""
+    return next((kind for kind, pattern in MONEY if re.search(pattern, words)), "")
+
+
+def is_code(header: str) -> bool:
+    return bool(re.search(CODE, fold(header)))

@@ -1,0 +1,87 @@
+"""What the finance agent is asked."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from hyperframes.agents.finance.summary import FileRole
+from hyperframes.sdk import Artifact
+
+Role = Literal[
+    "date", "vendor", "amount", "id", "category", "currency", "campaign", "status",
+    "net", "tax", "tax_rate", "debit", "credit", "side",
+    "quantity", "unit_price", "discount", "discount_percent", "customer", "region",
+]  # fmt: skip
+Order = Literal["dmy", "mdy", "ymd"]
+
+
+def _upper(value: Any) -> Any:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Currency = Annotated[str, BeforeValidator(_upper), Field(pattern="^[A-Za-z]{3}$")]
+Rate = Annotated[Decimal, Field(gt=0, lt=10**9)]
+Name = Annotated[str, Field(max_length=200)]
+
+
+class Layout(BaseModel):
+    """What a file's own evidence may leave open."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    columns: dict[Role, str | None] = Field(default={}, description="A header for a role; null for none.")
+    date_order: Annotated[Order | None, BeforeValidator(_lower)] = None
+    decimal_mark: Literal[".", ","] | None = None
+    sheet: Annotated[list[str] | str | None, BeforeValidator(_listed)] = None
+    file_currency: Currency | None = Field(default=None, description="Of rows that do not clearly name one.")
+
+
+class Request(Layout):
+    """The run's whole input. The layout fields describe the ledger; other agents' fields are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    ledger: Artifact | None = None
+    orders: Artifact | None = None
+    previous_ledger: Artifact | None = None
+    source: Name | None = None
+    currency: Currency | None = None
+    campaign_id: Name | None = None
+    budget: Annotated[Decimal, Field(ge=0, lt=10**18)] | None = None
+    period: Name | None = None
+    scheduled_time: datetime | None = Field(default=None, description="What `last-month` counts from.")
+    compare: Literal["previous"] | None = None
+    vendor_aliases: dict[str, str | list[str]] = {}
+    exchange_rates: dict[Currency, Rate | dict[str, Rate]] | None = None
+    layouts: dict[Literal["orders", "previous_ledger"], Layout] = {}
+
+    @property
+    def is_test(self) -> bool:
+        return (self.campaign_id or "").strip().startswith("TEST")
+
+    def layout_of(self, role: FileRole) -> Layout:
+        """Other files share the ledger's spellings, and the previous ledger its columns too."""
+        shared = {"date_order", "decimal_mark"} if role == "orders" else set(Layout.model_fields)
+        own = self.layouts.get(role, Layout()) if role != "ledger" else Layout()
+        if role == "previous_ledger":
+            shared.remove("sheet")
+        return Layout(**{name: getattr(self, name) for name in shared} | own.model_dump(exclude_unset=True))
+
+
+def option(role: FileRole, name: str, value: object) -> str:
+    """The exact JSON to add to the run's input to settle something about one file."""
+    setting: dict[str, object] = {name: value}
+    if role != "ledger":
+        setting = {"layouts": {role: setting}}
+    return json.dumps(setting, ensure_ascii=False)[1:-1]

@@ -1,0 +1,101 @@
+"""JSON and JSON Lines. A record's number, or its line in JSON Lines, stands for the line."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from hyperframes.agents.finance.tables.grid import MAX_JSON_BYTES, Grid, check_bytes, check_size, tidy
+from hyperframes.sdk import BadInputError
+
+MAX_DEPTH = 5
+
+
+def read_records(data: bytes) -> list[Grid]:
+    check_bytes(len(data), MAX_JSON_BYTES, "the JSON")
+    decoder = msgspec.json.Decoder(float_hook=Decimal)
+    try:
+        document = decoder.decode(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        records = [_line(decoder, line) for line in data.splitlines()]
+        if sum(record is None for record in records) >= sum(map(bool, records)) or data.lstrip()[:1] == b"[":
+            raise BadInputError(f"it is not valid JSON ({error}). Export it again.") from error
+        return [_from_objects("", records, "")]
+    context = " ".join(_currencies(document, MAX_DEPTH))
+    return list(_tables(document, "", context, MAX_DEPTH)) or [_from_objects("", [document], "")]
+
+
+def _line(decoder: msgspec.json.Decoder[Any], line: bytes) -> dict[str, Any] | None:
+    try:
+        record = decoder.decode(line.strip() or b"{}")
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _tables(node: Any, path: str, context: str, depth: int) -> Iterator[Grid]:
+    """Every list of objects, or of lists, that is not itself inside a list."""
+    if isinstance(node, list) and any(isinstance(item, dict) for item in node):
+        yield _from_objects(path, node, context)
+    elif isinstance(node, list) and node and all(isinstance(item, list) for item in node):
+        rows = _rows([dict(enumerate(item)) for item in node])[1]
+        yield Grid(name=path, rows=rows, typed=True, context=context)
+    elif isinstance(node, dict) and depth:
+        header = node.get("columns")
+        for key, child in node.items():
+            where = f"{path}.{key}" if path else key
+            if isinstance(header, list) and isinstance(child, list) and child and isinstance(child[0], list):
+                names = [str(name) for name in header]
+                named = [
+                    dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in child
+                ]
+                yield _from_objects(where, named, context)
+            else:
+                yield from _tables(child, where, context, depth - 1)
+
+
+def _currencies(node: Any, depth: int) -> Iterator[str]:
+    if isinstance(node, dict) and depth:
+        for key, child in node.items():
+            if isinstance(child, str) and key.lower().replace("_", "") in ("currency", "currencycode"):
+                yield f"currency: {child.upper()}"
+            yield from _currencies(child, depth - 1)
+
+
+def _from_objects(name: str, records: Sequence[Any], context: str) -> Grid:
+    keys, rows = _rows([_flat(record, MAX_DEPTH) if isinstance(record, dict) else None for record in records])
+    return Grid(name=name, rows=rows, keys=keys, typed=True, context=context)
+
+
+def _flat(record: dict[str, Any], depth: int) -> dict[str, Any]:
+    if not depth or dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in _flat(value, depth - 1).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _rows(records: Sequence[dict[Any, Any] | None]) -> tuple[tuple[str, ...], pl.DataFrame]:
+    objects = [record or {} for record in records]
+    keys = list(dict.fromkeys(key for record in objects for key in record)) or [""]
+    check_size(len(objects), len(keys))
+    cells = pl.DataFrame(
+        pl.Series(str(index), [_text(record.get(key)) for record in objects], pl.String)
+        for index, key in enumerate(keys)
+    )
+    fields = pl.Series([-(record is None) for record in records], dtype=pl.Int16)
+    return tuple(map(str, keys)), tidy(cells, line=pl.int_range(1, pl.len() + 1), fields=fields)
+
+
+def _text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    text = str(value)
+    # A number is never in doubt, but the text 1.234 would be.
+    return f"{text}0" if isinstance(value, Decimal) and text[-4:-3] == "." and "E" not in text else text
