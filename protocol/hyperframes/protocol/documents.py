@@ -14,6 +14,7 @@ from hyperframes.protocol.errors import SetupError
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 100
+_SAFE_DEPTH = 2000
 
 Location = Sequence[str | int]
 M = TypeVar("M", bound=BaseModel)
@@ -94,6 +95,9 @@ class Document:
 
     def _check_depth(self, content: bytes) -> None:
         """Before composing, which recurses in C and would crash the process."""
+        longest_line = max(map(len, content.splitlines()), default=0)
+        if content.count(b"[") + content.count(b"{") + longest_line < _SAFE_DEPTH:
+            return
         depth = 0
         for event in yaml.parse(content, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

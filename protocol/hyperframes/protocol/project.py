@@ -1,6 +1,7 @@
 """A whole project: its team, rules and workflows, checked against each other."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -57,17 +58,8 @@ def load_project(files: Files) -> Project:
     rules = _collect(files, "rules", Rule, "rule_id", problems)
     if problems:
         raise ProjectError(problems)
-    project.workflows = {name: workflow for name, (workflow, _) in workflows.items()}
-    project.workflow_files = {name: document.file for name, (_, (document, _)) in workflows.items()}
-    project.rules = RuleSet(rule for rule, _ in rules.values())
-    for finding in check_workflows(project.workflows, project):
-        document, _ = workflows[finding.workflow][1]
-        problem = document.problem(finding.location, finding.message, warning=finding.severity == "warning")
-        (problems if finding.severity == "error" else project.remarks).append(problem)
-    for rule, (document, at) in rules.values():
-        for place, message, warning in _rule_problems(rule, project) if rule.enabled else ():
-            problem = document.problem((*at, *place), f"{rule.rule_id}: {message}", warning=warning)
-            (project.remarks if warning else problems).append(problem)
+    _adopt_workflows(project, workflows, problems)
+    _adopt_rules(project, rules, problems)
     for name, sender in project.senders.items():
         for index, workflow in enumerate(sender.workflows):
             if workflow not in project.workflows:
@@ -76,6 +68,41 @@ def load_project(files: Files) -> Project:
     if problems:
         raise ProjectError(problems)
     return project
+
+
+def _adopt_workflows(
+    project: Project, found: dict[str, tuple[Workflow, _Placed]], problems: list[Problem]
+) -> None:
+    project.workflows = {name: workflow for name, (workflow, _) in found.items()}
+    project.workflow_files = {name: document.file for name, (_, (document, _)) in found.items()}
+    for finding in check_workflows(project.workflows, project):
+        document, _ = found[finding.workflow][1]
+        problem = document.problem(finding.location, finding.message, warning=finding.severity == "warning")
+        if finding.severity != "error":
+            project.remarks.append(problem)
+        elif _set_aside(problem, project, problems):
+            project.workflows.pop(finding.workflow, None)
+
+
+def _adopt_rules(project: Project, found: dict[str, tuple[Rule, _Placed]], problems: list[Problem]) -> None:
+    usable = {name: rule for name, (rule, _) in found.items()}
+    for rule, (document, at) in found.values():
+        for place, message, warning in _rule_problems(rule, project) if rule.enabled else ():
+            problem = document.problem((*at, *place), f"{rule.rule_id}: {message}", warning=warning)
+            if warning:
+                project.remarks.append(problem)
+            elif _set_aside(problem, project, problems):
+                usable.pop(rule.rule_id, None)
+    project.rules = RuleSet(usable.values())
+
+
+def _set_aside(problem: Problem, project: Project, problems: list[Problem]) -> bool:
+    """A built-in that does not fit the agent which the project put in place of ours is left out, not fatal."""
+    if not problem.file.startswith(BUILT_IN):
+        problems.append(problem)
+        return False
+    project.remarks.append(replace(problem, message=f"left out, because {problem.message}", warning=True))
+    return True
 
 
 def _collect(

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from hyperframes.protocol.frames import Frame
     from hyperframes.protocol.wire import User
     from hyperframes.sdk.agent import Agent
-    from hyperframes.sdk.client import BlockingClient, Client
+    from hyperframes.sdk.client import Client
+    from hyperframes.sdk.client_blocking import BlockingClient
     from hyperframes.sdk.context import Artifact, Context
 
 __all__ = [
@@ -47,7 +48,7 @@ __all__ = [
 _HOMES = {
     "Agent": "sdk.agent",
     "Artifact": "sdk.context",
-    "BlockingClient": "sdk.client",
+    "BlockingClient": "sdk.client_blocking",
     "Client": "sdk.client",
     "Context": "sdk.context",
     "Frame": "protocol.frames",

@@ -30,7 +30,9 @@ class Delivery:
 
     __slots__ = ("_consumer", "ack_subject", "frames", "partition", "redelivered", "sequence", "touched")
 
-    def __init__(self, consumer: "Consumer", partition: int, sequence: int, redelivered: bool, ack: str) -> None:
+    def __init__(
+        self, consumer: "Consumer", partition: int, sequence: int, redelivered: bool, ack: str
+    ) -> None:
         self._consumer = consumer
         self.partition, self.sequence, self.ack_subject = partition, sequence, ack
         self.redelivered = redelivered
