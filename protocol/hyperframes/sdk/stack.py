@@ -47,7 +47,7 @@ class Stack:
         self._process = process = subprocess.Popen(
             module_command("supervisor", *([] if detach else ["--tethered"])),
             cwd=self.project,
-            env=self.environment,
+            env=self.environment | {"PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL if detach else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -6,10 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from setproctitle import setproctitle
 
 _PR_SET_PDEATHSIG = 1
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -24,6 +27,20 @@ def _dying_with_parent() -> Callable[[], object] | None:
     return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
+class Forked:
+    """As much of Popen as a Child needs, for a process made by `fork`."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+
+    def poll(self) -> int | None:
+        pid, status = os.waitpid(self.pid, os.WNOHANG)
+        return os.waitstatus_to_exitcode(status) if pid else None
+
+    def send_signal(self, number: int) -> None:
+        os.kill(self.pid, number)
+
+
 @dataclass
 class Child:
     name: str
@@ -31,7 +48,9 @@ class Child:
     environment: dict[str, str]
     log: Path
     pass_fds: tuple[int, ...] = ()
-    process: "subprocess.Popen[bytes] | None" = field(default=None, compare=False)
+    forkable: bool = False
+    """It runs under this interpreter with nothing in its environment that only a fresh one would heed."""
+    process: "subprocess.Popen[bytes] | Forked | None" = field(default=None, compare=False)
     ready: bool = field(default=False, compare=False)
     restarts: int = field(default=0, compare=False)
     failed_starts: int = field(default=0, compare=False)
@@ -53,12 +72,42 @@ class Child:
                 preexec_fn=_dying_with_parent(),
             )
 
+    def fork(self, main: Callable[[str], object]) -> None:
+        """Start with this process's imports, which are most of a start's cost. No thread or loop may exist yet."""
+        with self.log.open("ab") as log, Path(os.devnull).open("rb") as nothing:
+            self.log_start = log.tell()
+            if pid := os.fork():
+                self.process = Forked(pid)
+                return
+            for source, target in ((nothing, 0), (log, 1), (log, 2)):
+                os.dup2(source.fileno(), target)
+        try:
+            os.setpgid(0, 0)
+            if die_with_parent := _dying_with_parent():
+                die_with_parent()
+            for descriptor in {int(link.name) for link in Path("/proc/self/fd").iterdir()} - {
+                0,
+                1,
+                2,
+                *self.pass_fds,
+            }:
+                with suppress(OSError):
+                    os.close(descriptor)
+            setproctitle(f"hyperframes serve {self.name}")
+            os.environ.clear()
+            os.environ.update(self.environment)
+            main(self.name)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
     def stop(self, grace_seconds: float) -> None:
         """Ask it to drain. `reap` kills it if it takes too long."""
         if self.process:
             deadline = time.monotonic() + grace_seconds
             if self.kill_at is None:
-                self.process.terminate()
+                self.process.send_signal(signal.SIGTERM)
             self.kill_at = min(self.kill_at or deadline, deadline)
 
     def reap(self) -> int | None:
@@ -66,7 +115,7 @@ class Child:
         if self.process is None:
             return None
         if self.kill_at is not None and time.monotonic() > self.kill_at:
-            self.process.kill()
+            self.process.send_signal(signal.SIGKILL)
         if (status := self.process.poll()) is None:
             return None
         with suppress(ProcessLookupError, PermissionError):

@@ -65,7 +65,6 @@ class Plan:
         } | {
             "HYPERFRAMES_NATS_URL": self.nats_url,
             "HYPERFRAMES_REDIS_URL": self.redis_url,
-            "PYTHONUNBUFFERED": "1",
         }
 
     def port(self, purpose: str, setting: str | None = None) -> int:
@@ -130,6 +129,9 @@ class Plan:
             *(self._child(name, module_command("serve", name), {}) for name in names.CORE),
             *(self._agent(name, contract) for name, contract in team.agents.items() if contract.run),
         ]
+        customised = {name for name, contract in team.agents.items() if contract.python or contract.env}
+        for child in children[2:]:
+            child.forkable = sys.platform == "linux" and child.name not in customised
         return {child.name: child for child in children}
 
     def _agent(self, name: str, contract: AgentContract) -> Child:

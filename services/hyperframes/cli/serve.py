@@ -1,5 +1,6 @@
 """Runs one service or agent. The local stack starts this module directly, to spare the command line's imports."""
 
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -55,9 +56,13 @@ def declared_run(settings: Settings) -> str:
     return run
 
 
-if __name__ == "__main__":
+def main(name: str) -> NoReturn:
     try:
-        serve(sys.argv[1])
+        serve(name)
     except SetupError as refusal:
-        print(f"error: {refusal.message}", file=sys.stderr)
-        sys.exit(lifecycle.EXIT_SETUP)
+        print(f"error: {refusal.message}", file=sys.stderr, flush=True)
+        os._exit(lifecycle.EXIT_SETUP)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

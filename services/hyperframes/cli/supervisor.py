@@ -5,12 +5,14 @@ It tells whoever started it how the start went on stdout: any number of `note:` 
 
 import asyncio
 import fcntl
+import gc
 import os
 import signal
 import socket
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -19,7 +21,7 @@ import msgspec
 import nats.errors
 from nats.js.errors import APIError
 
-from hyperframes.cli import baseline
+from hyperframes.cli import baseline, serve
 from hyperframes.cli.children import Child
 from hyperframes.cli.plan import LOOPBACK, Plan, prepare_state
 from hyperframes.protocol import names
@@ -58,9 +60,19 @@ class Supervisor:
         self._provisioned = False
         self.stopping = asyncio.Event()
 
-    async def run(self) -> None:
+    def launch(self) -> None:
+        """The first start of each process, before the event loop. Later ones are ordinary subprocesses."""
         self._plan.configure(self._watch.current)
         self._children = self._plan.children(self._watch.current)
+        for name in _SERVERS:
+            self._tend_one(self._children[name])
+        import_module("hyperframes.sdk.worker")
+        gc.freeze()
+        for child in self._children.values():
+            if child.forkable and not self._is_held(child.name):
+                child.fork(serve.main)
+
+    async def run(self) -> None:
         self._watch.on_change.append(self._changed.set)
         tasks = [
             asyncio.create_task(work) for work in (self._tend(), self._provision(), self._watch.follow())
@@ -254,8 +266,8 @@ class Supervisor:
                 await asyncio.sleep(0.005)
 
 
-async def _supervise(settings: Settings, report: IO[str], *, tethered: bool) -> None:
-    supervisor, loop = Supervisor(settings, report), asyncio.get_running_loop()
+async def _supervise(supervisor: Supervisor, *, tethered: bool) -> None:
+    loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, supervisor.stopping.set)
     if tethered:
@@ -289,7 +301,9 @@ def main() -> None:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
             try:
-                asyncio.run(_supervise(settings, report, tethered="--tethered" in sys.argv))
+                supervisor = Supervisor(settings, report)
+                supervisor.launch()
+                asyncio.run(_supervise(supervisor, tethered="--tethered" in sys.argv))
             finally:
                 (settings.state / "stack.json").unlink(missing_ok=True)
     except (HyperFramesError, OSError) as error:
