@@ -40,7 +40,7 @@ def test_every_format_shows_the_same_figures():
         *("-999,999.90", "-20.0%", "(not stated)", "120.00 EUR", "100.25", "rate of 30 Sep 2024"),
         "https://c.example/gone: the site answered with HTTP 404.",
         "1 row repeats an earlier row exactly, for £1,200.00",
-        "amount: “Gross”",
+        "“Gross” (amount)",
     )
 
 
@@ -113,6 +113,12 @@ def test_both_languages_word_every_code_with_the_same_values():
     assert english == chinese
     codes = {"note": NoteCode, "reason": Problem, "page": PageCode}
     assert {f"{table}.{code}" for table, kind in codes.items() for code in get_args(kind)} <= set(english)
+
+
+def test_periods_are_worded():
+    labels = ["2024-09", "2024-01..2024-05", "2024-01-15..2024-02-14", "2024-Q2", "2024", "old.csv"]
+    worded = ["Sep 2024", "Jan 2024 to May 2024", "15 Jan 2024 to 14 Feb 2024", "2024-Q2", "2024", "old.csv"]
+    assert [Wording("en", "GBP").period(label) for label in labels] == worded
 
 
 def test_a_nearly_perfect_score_does_not_read_as_perfect():

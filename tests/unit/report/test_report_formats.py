@@ -113,7 +113,7 @@ def test_500_vendors_are_all_in_a_full_report_and_summed_in_a_standard_one():
     request = with_vendors(*(f"Vendor {number}." for number in range(1, 501)))
     full = pages(publish_all(request, full_depth=True)["report.pdf"])
     assert len(set(re.findall(r"Vendor\d+\.", "".join(full)))) == 500
-    assert all("VendorRowsAmountShare" in page for page in full)
+    assert all("VendorRowsSpendShare" in page for page in full)
     assert_shown(publish_all(request), "490 others", "450 others")
 
 
@@ -134,6 +134,13 @@ def test_long_names_and_large_amounts_stay_inside_the_margins_and_apart():
         words = sorted((round(float(y)), float(left), float(right)) for left, y, right in found)
         assert all(left > 50 and right < 548 for _, left, right in words)
         assert not [(a, b) for a, b in pairwise(words) if a[0] == b[0] and a[2] > b[1] + 1]
+
+
+def test_a_short_table_that_is_taller_than_a_page_loses_no_row():
+    names = [f"{'长' * 195}{number:03}." for number in range(12)]
+    printed = pages(publish_all(with_vendors(*names))["report.pdf"])
+    assert sum("VendorRowsSpendShare" in page for page in printed) > 1
+    assert all(name in "".join(printed) for name in names)
 
 
 def write(folder, **templates):
@@ -188,6 +195,9 @@ def test_a_changed_template_is_used_at_once(tmp_path):
         ({"typ": "Fine\n#missing"}, r"(?s)templates/report\.typ.*unknown variable: missing.*report\.typ:2"),
         ({"typ": '#import "@preview/cetz:0.3.0"'}, "from the network"),
         ({"typ": '#read("../outside.txt")'}, "cannot be typeset"),
+        ({"typ": "#set page(foreground: [DRAFT])\nText"}, "use its background"),
+        ({"typ": '#set document(keywords: "ours")\nText'}, "hold the audit ID"),
+        ({"typ": "\n"}, "is empty"),
         ({"md": "Fine\n{% if %}"}, r"templates/report\.md, line 2"),
         ({"html": "{{ summary.spent }}"}, r"templates/report\.html.*spent"),
     ],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from hyperframes.agents.report.document import Block, Fact, Figures, Report, Section
+from hyperframes.agents.report.document import Block, Fact, Figures, Report, Section, Table
 from hyperframes.agents.report.highlights import at_a_glance, customer_figures, figures
 from hyperframes.agents.report.inputs import Competitive, Finance, Request
 from hyperframes.agents.report.quality import quality, sources
@@ -15,6 +15,7 @@ from hyperframes.agents.report.trend import trend
 from hyperframes.agents.report.wording import Wording
 
 _TOP = 10
+_WHOLE = 12  # A list this short is shown whole, not cut for the sake of a row or two.
 _APPENDIX = 50
 _FULL_APPENDIX = 500
 
@@ -72,22 +73,26 @@ def _sections(request: Request, occasion: Occasion, say: Wording) -> Iterator[Se
     yield trend(finance, say)
     for name in ("vendors", "categories"):
         if name in rankings:
-            yield Section(name, say(f"table.{name}"), [rankings[name].table(say, _TOP)])
+            yield Section(name, say(f"table.{name}"), [_top(rankings[name], say)])
     if finance.comparison:
         yield changes(finance.comparison, say, _TOP)
     if revenue := finance.revenue:
         profile = customer_figures(revenue, say)
         blocks: list[Block] = [Figures(profile)] if profile else []
-        blocks += [rankings["regions"].table(say, _TOP)] if "regions" in rankings else []
+        blocks += [_top(rankings["regions"], say)] if "regions" in rankings else []
         days = say.days(revenue.first_date, revenue.last_date)
         yield Section("customers", say("table.customers"), blocks, days) if blocks else None
     yield rivals(request, say, routed=occasion.full_depth)
     yield quality(finance, say)
     yield sources(finance, occasion.frame_id, say)
     for name, ranking in rankings.items():
-        if len(ranking.shares) > _TOP:
+        if len(ranking.shares) > _WHOLE:
             table = ranking.table(say, _FULL_APPENDIX if occasion.full_depth else _APPENDIX, bars=False)
             yield Section(f"{name}-appendix", say(f"table.{name}_appendix"), [table])
+
+
+def _top(ranking: Ranking, say: Wording) -> Table:
+    return ranking.table(say, _WHOLE if len(ranking.shares) <= _WHOLE else _TOP)
 
 
 def _rankings(finance: Finance) -> dict[str, Ranking]:

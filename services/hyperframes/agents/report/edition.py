@@ -13,6 +13,7 @@ from hyperframes.agents.report.markup import html, markdown
 from hyperframes.agents.report.pdf import typeset
 from hyperframes.agents.report.rivals import converted
 from hyperframes.agents.report.wording import Wording, choose_language
+from hyperframes.sdk import BadInputError
 
 # Control characters, and the direction overrides with which a name could reverse the figures beside it.
 _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]+")
@@ -26,6 +27,11 @@ class Edition:
 
 
 def publish(request: Request, occasion: Occasion, *, templates: Path) -> Edition:
+    for name in ("report.typ", "report.md", "report.html"):
+        if (templates / name).is_file() and not (templates / name).read_bytes().strip():
+            raise BadInputError(
+                f"templates/{name} is empty. Fill it in, or remove it to use the built-in layout."
+            )
     say = Wording(choose_language(request.language), request.finance.currency)
     if request.competitive:
         request = request.model_copy(update={"competitive": converted(request.competitive, say.currency)})

@@ -49,9 +49,9 @@ def typeset(data: dict[str, Any], *, created: datetime, folder: Path) -> bytes:
 
     try:
         try:
-            return compile_(source, **data)
+            pdf = compile_(source, **data)
         except typst.TypstError:
-            return compile_(source, **legible(data, drawable))
+            pdf = compile_(source, **legible(data, drawable))
     except typst.TypstError as error:
         if not custom:
             raise
@@ -59,6 +59,11 @@ def typeset(data: dict[str, Any], *, created: datetime, folder: Path) -> bytes:
             f"templates/report.typ cannot be typeset. Fix it, or remove it to use the built-in layout.\n"
             f"{error.diagnostic}"
         ) from error
+    if b"hyperframes:frame_id=" not in pdf:
+        raise BadInputError(
+            "templates/report.typ sets the document's keywords, which hold the audit ID. Remove that."
+        )
+    return pdf
 
 
 @lru_cache(maxsize=2)

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from hyperframes.agents.report.axis import Axis
 from hyperframes.agents.report.document import Block, Column, Note, Notes, Row, Section, Table
-from hyperframes.agents.report.inputs import Change, Comparison, Flow, Remainder, Share
+from hyperframes.agents.report.inputs import Change, Comparison, Flow, Remainder, Revenue, Share
 from hyperframes.agents.report.wording import NOTHING, Wording, number, percent
 
 
@@ -38,7 +38,8 @@ class Ranking:
             total = sum((part.total for part in rest), Decimal(0))
             rows.append(Row(cells(label, sum(part.rows for part in rest), total), style="rest"))
         rows.append(Row(cells(say("table.total"), self.whole.rows, self.whole.total), style="total"))
-        numbers = [Column(say(f"table.{name}"), numeric=True) for name in ("rows", "amount", "share")]
+        amount = "trend.revenue" if isinstance(self.whole, Revenue) else "trend.spend"
+        numbers = [Column(say(label), numeric=True) for label in ("table.rows", amount, "table.share")]
         return Table([Column(say(f"table.{self.noun}")), *numbers], rows, bars=bars)
 
 

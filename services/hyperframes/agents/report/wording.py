@@ -1,14 +1,15 @@
 """A language's phrases, and how it writes numbers, money and dates.
 
 Phrases live in `phrases/<language>.toml`. A placeholder may name a form: `{total:money}`, `{day:date}`,
-`{ratio:percent}`, `{names:list}`, `{label:period}`, or a noun to count, as in `{count:row/rows}`.
+`{ratio:percent}`, `{lines:list}`, `{names:quoted}`, `{label:period}`, or a noun to count:
+`{count:row/rows}`.
 """
 
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import cache
 from pathlib import Path
 from string import Formatter
@@ -83,6 +84,8 @@ class Wording(Formatter):
                 return self.period(value)
             case "list":
                 return self.listed(map(str, value))
+            case "quoted":
+                return self.listed(f"“{item}”" for item in value)
             case "":
                 return str(value)
         one, many = format_spec.split("/")
@@ -94,7 +97,7 @@ class Wording(Formatter):
         return f"{'-' if amount < 0 else ''}{symbol}{gap}{number(amount.copy_abs())}"
 
     def compact(self, amount: Decimal) -> str:
-        return format_compact_decimal(amount, locale=self._locale, fraction_digits=2)
+        return format_compact_decimal(Context(prec=4).plus(amount), locale=self._locale, fraction_digits=2)
 
     def day(self, day: date) -> str:
         return format_date(day, self("form.day"), self._locale)
@@ -102,7 +105,11 @@ class Wording(Formatter):
     def days(self, first: date | None, last: date | None) -> str:
         if first is None or last is None:
             return ""
-        return self.day(first) if first == last else self("form.days", first=first, last=last)
+        return (
+            self.day(first)
+            if first == last
+            else self("form.span", first=self.day(first), last=self.day(last))
+        )
 
     def month(self, day: date) -> str:
         return format_date(day, self("form.month"), self._locale)
@@ -112,12 +119,17 @@ class Wording(Formatter):
         return f"{self.day(utc.date())} {utc:%H:%M} UTC"
 
     def period(self, label: str) -> str:
-        """A period's label, with a month or a pair of ISO dates in it written as the language does."""
-        if re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", label):
-            return self.month(date.fromisoformat(f"{label}-01"))
-        if days := re.fullmatch(r"(\d{4}-\d\d-\d\d)\D+(\d{4}-\d\d-\d\d)", label):
-            return self.days(*map(date.fromisoformat, days.groups()))
-        return label
+        """A label such as `2024-09` or `2024-01-15..2024-02-14` in words. Any other, `2024-Q2` say, is kept."""
+        try:
+            ends = [
+                self.month(date.fromisoformat(f"{end}-01"))
+                if len(end) == 7
+                else self.day(date.fromisoformat(end))
+                for end in label.split("..", 1)
+            ]
+        except ValueError:
+            return label
+        return ends[0] if len(ends) == 1 else self("form.span", first=ends[0], last=ends[1])
 
     def listed(self, items: Iterable[str]) -> str:
         return self("form.separator").join(items)

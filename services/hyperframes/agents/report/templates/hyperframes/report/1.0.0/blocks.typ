@@ -55,7 +55,7 @@
     with-bar(cells, bar(row.bar, colour))
   }
   let aligns = with-bar(data.columns.map(column => if column.numeric { right } else { left }), left)
-  let padding = if data.rows.len() > 14 and not data.bars { 3.4pt } else { 4.7pt }
+  let padding = if data.rows.len() > 10 and not data.bars { 3.4pt } else { 4.7pt }
   let bar-width = if data.columns.len() > 4 { 17% } else { 27% }
   set text(size: 8.5pt)
   set table.cell(breakable: false)
@@ -79,7 +79,7 @@
   if data.series.len() > 1 {
     let key((name, colour)) = [#box(square(size: 6pt, radius: 1pt, fill: colour)) #small(name)]
     align(right, data.series.zip(colours).map(key).join(h(12pt)))
-  }
+  } else { v(6pt) }
   block(width: 100%, height: height + 16pt, above: 12pt, {
     for tick in data.ticks {
       let y = height * (1 - tick.at)
@@ -103,11 +103,17 @@
   })
 }))
 
+// A line must not end between an amount's minus sign and its digits.
+#let negative-amount = regex("\B-[^\s\d]{1,4}\u{a0}?\d[\d,.]{0,30}")
+
 #let notes(items, colour) = grid(
   columns: (12pt, 1fr), row-gutter: 8pt,
   ..items.map(note => (
     pad(top: 1.2pt, circle(radius: 2.1pt, fill: tones.at(note.tone, default: colour))),
-    wrap(note.text, long: line-word),
+    {
+      show negative-amount: box
+      wrap(note.text, long: line-word)
+    },
   )).flatten(),
 )
 

@@ -8,9 +8,11 @@
 
 // Wraps every template: the metadata, fonts, marks and frame id do not depend on its author.
 #let stamp(body) = {
-  set document(title: data.title, description: data.subtitle, keywords: ("hyperframes:frame_id=" + data.frame_id,))
+  // No text of a user's goes in the metadata, so a search of the file finds this frame id and no other.
+  set document(title: data.title, keywords: ("hyperframes:frame_id=" + data.frame_id,))
   set text(font: ("Noto Sans", "Noto Sans CJK SC"), lang: data.language, size: 9pt, fill: ink)
   set page(paper: "a4", foreground: {
+    [#metadata(none) <stamped>]
     place(bottom + left, dx: 18mm, dy: -11mm, text(size: 7pt, fill: muted)[#data.frame_label #h(3pt) #data.frame_id])
     if data.marks.len() > 0 {
       place(top + left, block(width: 100%, fill: rgb("#ffd873"), inset: (x: 18mm, y: 7pt), {
@@ -19,21 +21,28 @@
       }))
     }
   })
+  context assert(
+    query(<stamped>).len() >= counter(page).final().first(),
+    message: "the page's foreground holds the audit ID and the marks; use its background, header or footer",
+  )
   body
 }
 
+// Whether a block is sure to fit on one page, and so can be kept whole. Measuring it would lay it out twice.
+#let is-short(item) = {
+  let lines = item.at("rows", default: ()).map(row => row.cells.first() + row.detail)
+  lines += item.at("facts", default: ()).map(fact => fact.value)
+  item.kind != "notes" and lines.len() <= 14 and lines.map(str.len).sum(default: 0) <= 500
+}
+
 #let section(part, accent: blue) = {
-  let rows = part.blocks.map(item => item.at("rows", default: item.at("notes", default: ())).len())
-  // A short section is kept on one page; a long one flows, and its tables repeat their headers.
-  block(above: 21pt, breakable: part.blocks.len() > 2 or rows.sum(default: 0) > 14, {
-    block(sticky: true, below: 10pt, grid(
-      columns: (auto, 1fr), column-gutter: 12pt, align: (bottom, bottom + right),
-      heading(part.title), small(part.caption),
-    ))
-    for (item, count) in part.blocks.zip(rows) {
-      block(below: 13pt, breakable: count > 14 or item.kind == "notes", show-block(item, accent))
-    }
-  })
+  block(sticky: true, above: 21pt, below: 10pt, grid(
+    columns: (auto, 1fr), column-gutter: 12pt, align: (bottom, bottom + right),
+    heading(part.title), small(part.caption),
+  ))
+  for item in part.blocks {
+    block(below: 13pt, breakable: not is-short(item), sticky: item.kind == "figures", show-block(item, accent))
+  }
 }
 
 #let masthead(accent, logo) = block(
@@ -63,5 +72,9 @@
   show heading: set text(size: 12pt, weight: 650, fill: accent.darken(45%))
   masthead(accent, logo)
   figures(data.figures, size: 17pt)
-  for part in data.sections.filter(part => part.id not in omit) { section(part, accent: accent) }
+  for part in data.sections.filter(part => part.id not in omit) {
+    // An appendix of about a page gets one to itself.
+    if part.id.ends-with("appendix") and part.blocks.first().rows.len() in range(36, 55) { pagebreak(weak: true) }
+    section(part, accent: accent)
+  }
 }
