@@ -233,6 +233,14 @@ async def test_rows_that_cannot_all_be_written_are_not_begun(office, vendors, ro
     assert vendors.records == []
 
 
+@pytest.mark.parametrize(("where", "names"), [(None, "AB"), ({"file": "orders"}, "D"), ({}, "ABCD")])
+async def test_a_reports_rows_are_by_default_those_that_make_up_its_spend(office, vendors, where, names):
+    office.configure("feishu_bitable", "admin", write="rows", fields={"Name": "vendor"}, where=where)
+    lines = "file,status,vendor,original_amount ledger,counted,A, ledger,repeat,B, ledger,excluded,C, orders,counted,D,"
+    await office.deliver(rows=office.harness.upload(lines.replace(" ", "\n").encode("utf-8-sig")))
+    assert [record["Name"] for record in vendors.records] == list(names)
+
+
 async def test_a_bitable_gets_one_summary_record_by_default(office, vendors):
     office.configure("feishu_bitable")
     await office.deliver()

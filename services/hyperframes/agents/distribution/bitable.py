@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import math
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from itertools import islice
@@ -21,6 +22,8 @@ _TABLE_ROWS = 20_000
 _MAX_CELL_CHARACTERS = 20_000
 # The vendor does not say how long it honours a `client_token`, so it is trusted only for prompt retries.
 _TOKEN_LIFE = timedelta(minutes=5)
+# A report's data.csv also holds orders and rows that were left out. These are the ones that add up to its spend.
+_SPEND_ROWS = {"file": ["ledger"], "status": ["counted", "repeat"]}
 
 Record = dict[str, str | float]
 
@@ -67,15 +70,10 @@ def _rows(channel: Bitable, path: Path) -> list[Record]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.DictReader(file)
         try:
-            columns = reader.fieldnames or []
-            if missing := [
-                column.source for column in channel.fields.values() if column.source not in columns
-            ]:
-                raise SettingError(
-                    "fields", f"reads `{missing[0]}`; the rows have {', '.join(columns)[:300]}"
-                )
+            where = _row_filter(channel, reader.fieldnames or [])
+            wanted = (row for row in reader if all(row[column] in where[column] for column in where))
             records = [
-                _record(channel, row, f"line {reader.line_num}") for row in islice(reader, _TABLE_ROWS + 1)
+                _record(channel, row, f"line {reader.line_num}") for row in islice(wanted, _TABLE_ROWS + 1)
             ]
         except (csv.Error, UnicodeError):
             raise SettingError("write", "is rows, but they are not a UTF-8 CSV; send them as one") from None
@@ -84,6 +82,16 @@ def _rows(channel: Bitable, path: Path) -> list[Record]:
             "write", f"is rows, but a table holds only {_TABLE_ROWS:,}; report a shorter period"
         )
     return records
+
+
+def _row_filter(channel: Bitable, columns: Sequence[str]) -> dict[str, list[str]]:
+    sources = [column.source for column in channel.fields.values()]
+    for setting, names in (("fields", sources), ("where", list(channel.where or {}))):
+        if missing := [name for name in names if name not in columns]:
+            raise SettingError(setting, f"reads `{missing[0]}`; the rows have {', '.join(columns)[:300]}")
+    if channel.where is None:
+        return _SPEND_ROWS if {*_SPEND_ROWS, "original_amount"} <= set(columns) else {}
+    return channel.where
 
 
 def _record(channel: Bitable, row: dict[str, str], place: str) -> Record:

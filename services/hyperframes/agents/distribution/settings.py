@@ -190,6 +190,7 @@ class Bitable(FeishuApp):
     table_id: _Identifier
     write: Annotated[Literal["summary", "rows"], _ANY_CASE] = "summary"
     fields: dict[str, Column] = Field(min_length=1)
+    where: dict[str, Annotated[list[str], _ONE_OR_MORE]] | None = None
 
     @model_validator(mode="after")
     def _known_values(self) -> Self:
