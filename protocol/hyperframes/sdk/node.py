@@ -99,9 +99,11 @@ class Node:
     def project(self) -> "ProjectWatch[Project]":
         """The project's contracts, rules and workflows as `.current`, reloaded as they change."""
         from hyperframes.protocol.project import load_project
+        from hyperframes.sdk.publications import READERS, Publications
         from hyperframes.sdk.watch import ProjectWatch
 
-        watch = ProjectWatch(self.settings.project, load_project, self.log)
+        publications = Publications(self) if self.name in READERS else None
+        watch = ProjectWatch(self.settings.project, load_project, self.log, publications)
         self.spawn(watch.follow())
         return watch
 

@@ -9,11 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from hyperframes.protocol.documents import Problem, ProjectError
+from hyperframes.protocol.errors import UnavailableError
 from hyperframes.protocol.team import AGENTS_FILE, BUILT_IN, DEBUGGING, Files
 from hyperframes.sdk.logs import Log
+
+if TYPE_CHECKING:
+    from hyperframes.sdk.publications import Publications
 
 _POLL_SECONDS = 0.4
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -62,34 +66,73 @@ def stamp(paths: list[Path]) -> list[tuple[Path, int, int, int]]:
     return stamps
 
 
+def laid_over(files: Files, published: Files) -> Files:
+    """A published file that has no namesake comes where one on disk would, as rules apply in that order."""
+    merged = {**files, **published}
+    if published.keys() <= files.keys():
+        return merged
+    return dict(sorted(merged.items(), key=lambda file: (not file[0].startswith(BUILT_IN), file[0])))
+
+
 class ProjectWatch(Generic[T]):
-    def __init__(self, folder: Path, load: Callable[[Files], T], log: Log) -> None:
+    def __init__(
+        self, folder: Path, load: Callable[[Files], T], log: Log, publications: "Publications | None" = None
+    ) -> None:
         self._folder, self._load, self._log = folder, load, log
         self._stamp = self._look()
+        self.publications = publications
+        self.published: Files | None = None
+        """What lies over the files. None until it has been read."""
         self.current = load(read_files(folder))
         """The last set of files that had no problem."""
         self.problems: list[Problem] = []
         self.on_change: list[Callable[[], None]] = []
+        self._refreshing = asyncio.Lock()
 
     async def follow(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if self._look() != self._stamp:
-                await self._reload()
+            with suppress(UnavailableError):
+                await self.refresh()
 
-    async def _reload(self) -> None:
+    async def caught_up(self) -> None:
+        """Wait until `current` includes the published versions. Act on nothing before that."""
+        while self.published is None:
+            try:
+                await self.refresh()
+            except UnavailableError:
+                await asyncio.sleep(0.1)
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            published = await self.publications.read() if self.publications else {}
+            if self._look() != self._stamp or published != (self.published or {}):
+                await self._reload(published)
+            self.published = published
+
+    async def _reload(self, published: Files) -> None:
         # An editor that empties a file before writing it must not be caught halfway.
         while (seen := self._look()) != self._stamp:
             self._stamp = seen
             await asyncio.sleep(0.1)
-        try:
-            self.current = await asyncio.to_thread(lambda: self._load(read_files(self._folder)))
-            self.problems = []
-        except ProjectError as error:
-            self.problems = error.problems
-            self._log.error("project_refused", problems=[str(problem) for problem in error.problems])
+        problems = await self._try(published)
+        # At start there is no last good set, and one version that no longer fits must not take the others along.
+        if self.published is None and (unfit := {problem.file for problem in problems}):
+            await self._try({path: text for path, text in published.items() if path not in unfit})
+        self.problems = problems
+        if problems:
+            self._log.error("project_refused", problems=[str(problem) for problem in problems])
         for callback in self.on_change:
             callback()
+
+    async def _try(self, published: Files) -> list[Problem]:
+        try:
+            self.current = await asyncio.to_thread(
+                lambda: self._load(laid_over(read_files(self._folder), published))
+            )
+        except ProjectError as error:
+            return error.problems
+        return []
 
     def _look(self) -> object:
         return stamp(list(project_paths(self._folder).values()))

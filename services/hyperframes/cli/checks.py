@@ -13,7 +13,7 @@ import typer
 
 from hyperframes.cli import baseline
 from hyperframes.cli.describe import describe
-from hyperframes.cli.lifecycle import Json
+from hyperframes.cli.display import Json
 from hyperframes.cli.plan import prepare_state
 from hyperframes.protocol import names
 from hyperframes.protocol.documents import Problem, ProjectError

@@ -9,12 +9,14 @@ from typing import Annotated
 import msgspec
 import typer
 
+from hyperframes.cli.display import Json
+from hyperframes.protocol import tokens
 from hyperframes.protocol.errors import SetupError
-from hyperframes.protocol.names import LOCAL
-from hyperframes.sdk.settings import Settings, StackStatus
+from hyperframes.protocol.names import GATEWAY, LOCAL
+from hyperframes.sdk.settings import TOKEN_SECRET, Settings, StackStatus
 from hyperframes.sdk.stack import Stack
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+_LINK_SECONDS = 86_400
 
 
 def up(
@@ -45,6 +47,13 @@ def up(
 
 def _announce(stack: StackStatus, state: str, as_json: bool) -> None:
     print(f"HyperFrames is {state} at {stack.url} (gRPC {stack.grpc})", file=sys.stderr)
+    claims = tokens.Claims(
+        iss=tokens.ISSUER, sub=LOCAL, exp=int(time.time()) + _LINK_SECONDS, roles=("admin",)
+    )
+    token = tokens.sign(Settings.of(GATEWAY).secret(TOKEN_SECRET), claims)
+    print(
+        f"Open the console, signed in as an admin for a day:\n  {stack.url}/#token={token}", file=sys.stderr
+    )
     if as_json:
         print(msgspec.json.encode(stack).decode())
 

@@ -52,6 +52,7 @@ class Plan:
         saved = self._state / "ports.json"
         self._last_ports: dict[str, int] = json.loads(saved.read_bytes()) if saved.exists() else {}
         self._ports: dict[str, int] = {}
+        self._logins: dict[str, str] = {}
         # The supervisor holds the gateway's socket, so requests wait through a restart instead of failing.
         self._http = self._claim("http", "PORT")
         self.url = f"http://{LOOPBACK}:{self._ports['http']}"
@@ -94,12 +95,13 @@ class Plan:
 
     def configure(self, team: Team) -> bool:
         """Write keys and the servers' configuration. Says whether NATS has to reload."""
+        self._logins = self._keys.enrol(team)
         jetstream = {"store_dir": str(self._state / "data" / "nats")}
         config = {
             "listen": f"{LOOPBACK}:{self._ports['nats']}",
             "max_payload": accounts.MAX_BUS_PAYLOAD,
             "jetstream": jetstream | ({"sync_interval": "always"} if self._nats.version >= (2, 10) else {}),
-            "accounts": accounts.nats_accounts(self._keys.enrol(team), team.agents),
+            "accounts": accounts.nats_accounts(self._logins, team.agents),
         }
         path, text = self._state / "nats.conf", json.dumps(config, indent=1, ensure_ascii=False)
         changed = not path.exists() or path.read_text() != text
@@ -127,7 +129,11 @@ class Plan:
             ),
             self._child(names.GATEWAY, module_command("serve", names.GATEWAY), gateway, (http,)),
             *(self._child(name, module_command("serve", name), {}) for name in names.CORE),
-            *(self._agent(name, contract) for name, contract in team.agents.items() if contract.run),
+            *(
+                self._agent(name, contract)
+                for name, contract in team.agents.items()
+                if contract.run and name in self._logins
+            ),
         ]
         customised = {name for name, contract in team.agents.items() if contract.python or contract.env}
         for child in children[2:]:

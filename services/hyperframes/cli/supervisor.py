@@ -55,6 +55,7 @@ class Supervisor:
         self._children: dict[str, Child] = {}
         self._leaving: list[Child] = []
         self._sources: dict[Path, object] = {}
+        self._trust: object = None
         self._status = b""
         self._changed = asyncio.Event()
         self._provisioned = False
@@ -147,6 +148,11 @@ class Supervisor:
         return False
 
     def _look_around(self) -> None:
+        # A revoked key also loses its bus login.
+        if (trust := stamp([self._settings.state / "trust.json"])) != self._trust:
+            if self._trust:
+                self._changed.set()
+            self._trust = trust
         for child in self._children.values():
             child.trim_log()
             if self._is_held(child.name, "debugging"):

@@ -7,6 +7,7 @@ from redis.exceptions import RedisError
 
 from hyperframes.memory.artifacts import Artifacts
 from hyperframes.memory.entries import Entries
+from hyperframes.memory.erasure import Erasure
 from hyperframes.protocol.calls import Call
 from hyperframes.protocol.errors import ForbiddenError, UnavailableError
 from hyperframes.sdk.incidents import Incidents
@@ -21,6 +22,7 @@ async def main(node: Node) -> None:
     )
     redis = Redis(connection_pool=pool)
     artifacts, entries, incidents = Artifacts(node), Entries(redis), Incidents(node)
+    erasure = Erasure(node, redis)
 
     def guarded(handler: Handler) -> Handler:
         async def handle(call: Call) -> Any:
@@ -54,6 +56,8 @@ async def main(node: Node) -> None:
         "memory.get": entries.get,
         "memory.put": entries.put,
         "memory.delete": entries.delete,
+        "erase": erasure.erase,
+        "uploads": erasure.uploads,
     }
     await node.serve({op: guarded(handler) for op, handler in handlers.items()})
     node.ready()

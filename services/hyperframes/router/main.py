@@ -13,6 +13,7 @@ from hyperframes.protocol.calls import Call
 from hyperframes.protocol.errors import ForbiddenError, UnavailableError
 from hyperframes.protocol.project import Project
 from hyperframes.protocol.runs import inspects_all
+from hyperframes.router import definitions
 from hyperframes.router.pressure import Pressure
 from hyperframes.router.recorder import Recorder
 from hyperframes.sdk.bus import now
@@ -26,6 +27,7 @@ _JETSTREAM_ERRORS = (APIError, nats.errors.Error, TimeoutError)
 async def main(node: Node) -> None:
     recorder = Recorder(node)
     node.partitions = await _count_partitions(node)
+    await node.project.caught_up()
 
     async def hello(_: Call) -> dict[str, int]:
         return {"partitions": node.partitions, "now": now()}
@@ -36,7 +38,7 @@ async def main(node: Node) -> None:
         return await _stats(node, recorder)
 
     submissions = await node.bus.subscribe(names.SUBMIT_SUBJECT, recorder.take, queue=names.ROUTER)
-    await node.serve({"hello": hello, "stats": stats})
+    await node.serve({"hello": hello, "stats": stats, **definitions.handlers(node)})
     node.spawn(_watch_backlog(node, recorder.pressure))
     node.spawn(_record_rule_set(node, node.project.current))
     node.project.on_change.append(lambda: _reloaded(node))
