@@ -2,12 +2,12 @@ import base64
 
 import pytest
 import yaml
-from tests.integration.distribution.loopback import Server
-from tests.integration.distribution.vendors import SECRET, WEBHOOK_KEY, Vendors
 
 from hyperframes.agents.distribution.agent import build
 from hyperframes.agents.distribution.pacing import Pacer
 from hyperframes.sdk.testing import Harness
+from tests.integration.distribution.loopback import Server
+from tests.integration.distribution.vendors import SECRET, WEBHOOK_KEY, Vendors
 
 
 class Clock:

@@ -5,11 +5,12 @@ import random
 from datetime import timedelta
 
 import pytest
-from tests.integration.distribution.loopback import Reply, Server
-from tests.integration.distribution.vendors import hang_up
 
 from hyperframes.agents.distribution import feishu
+from hyperframes.protocol import names
 from hyperframes.sdk import SkillError
+from tests.integration.distribution.loopback import Reply, Server
+from tests.integration.distribution.vendors import hang_up
 
 
 async def outcome(office, frame):
@@ -42,6 +43,15 @@ async def test_a_lost_answer_waits_for_a_person_whose_retry_sends(office, vendor
     assert len(vendors.texts) == 1
     assert await outcome(office, "person") == "delivered"
     assert len(vendors.texts) == 2
+
+
+async def test_the_engines_own_retry_is_not_a_persons(office, vendors, monkeypatch):
+    office.configure("slack")
+    vendors.script = [hang_up]
+    assert await outcome(office, "first") == "outcome_unknown"
+    # The harness sends as whoever `names.LOCAL` is.
+    monkeypatch.setattr(names, "LOCAL", names.ENGINE)
+    assert (await outcome(office, "after a timeout"), len(vendors.texts)) == ("outcome_unknown", 1)
 
 
 @pytest.mark.parametrize("next_frame", ["first", "automatic retry"])

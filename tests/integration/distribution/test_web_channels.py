@@ -4,10 +4,10 @@ import logging
 from datetime import UTC, datetime
 
 import pytest
-from tests.integration.distribution.loopback import Reply
 
 from hyperframes.agents.distribution import dingtalk, feishu
 from hyperframes.sdk import BadInputError, ForbiddenError, SkillError
+from tests.integration.distribution.loopback import Reply
 
 CHATS = ["slack", "dingtalk", "wecom", "feishu", "feishu_app"]
 FIELDS = {

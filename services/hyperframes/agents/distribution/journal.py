@@ -3,7 +3,7 @@
 Before a part goes out, the step's memory records it as in doubt; only a clear answer lifts that. A doubt
 met later means that the part may have arrived. It is then sent again only while the vendor still drops
 repeats of its key. Otherwise the step fails with `outcome_unknown` and remembers which frame it said so
-to. The engine never retries that error by itself, so a later frame is a person's "try again".
+to. Only a later frame that a person asked for lifts the doubt: the engine's then references their decision.
 """
 
 import hashlib
@@ -63,6 +63,14 @@ class Journal:
 
     async def load(self) -> None:
         self._record = _Record.model_validate(await self._ctx.memory.get(self._name) or {})
+        frame = self._ctx.frame
+        # The engine also retries by itself, if the error never reached it.
+        if frame.sender == "engine" and not frame.references:
+            return
+        for part in self._record.parts.values():
+            if part.doubt and part.doubt.reported_to not in (None, frame.frame_id):
+                part.doubt, part.resends = None, part.resends + 1
+                await self._save()
 
     def has_sent(self, name: str) -> bool:
         return name in self._record.parts and self._record.parts[name].sent_at is not None
@@ -77,8 +85,6 @@ class Journal:
         part = self._record.parts.setdefault(name, _Part())
         if part.sent_at:
             return part.answer
-        if part.doubt and part.doubt.reported_to not in (None, self._ctx.frame.frame_id):
-            part.doubt, part.resends = None, part.resends + 1
         if part.doubt and part.doubt.reported_to:
             raise await self._ask_a_person(name, part.doubt, "no answer is on record")
         for _ in range(_THROTTLED_TRIES - 1):
