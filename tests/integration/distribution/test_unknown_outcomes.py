@@ -46,11 +46,11 @@ async def test_a_lost_answer_waits_for_a_person_whose_retry_sends(office, vendor
 
 
 async def test_the_engines_own_retry_is_not_a_persons(office, vendors, monkeypatch):
+    # The harness sends as whoever `names.LOCAL` is.
+    monkeypatch.setattr(names, "LOCAL", names.ENGINE)
     office.configure("slack")
     vendors.script = [hang_up]
     assert await outcome(office, "first") == "outcome_unknown"
-    # The harness sends as whoever `names.LOCAL` is.
-    monkeypatch.setattr(names, "LOCAL", names.ENGINE)
     assert (await outcome(office, "after a timeout"), len(vendors.texts)) == ("outcome_unknown", 1)
 
 
