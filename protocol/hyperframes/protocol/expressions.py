@@ -14,7 +14,7 @@ from typing import Any, Final, Protocol
 
 import msgspec
 
-__all__ = ["MISSING", "Condition", "ExpressionError", "Path", "Scope", "Template"]
+__all__ = ["MISSING", "Condition", "ExpressionError", "Path", "Scope", "Template", "equal"]
 
 MAX_LENGTH = 8_000
 MAX_DEPTH = 32
@@ -132,7 +132,7 @@ def _number(value: Any) -> Decimal | None:
     return None
 
 
-def _equal(left: Any, right: Any) -> bool:
+def equal(left: Any, right: Any) -> bool:
     if type(left) is type(right):
         return bool(left == right)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
@@ -154,13 +154,13 @@ def _ordering(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
 
 def _within(left: Any, right: Any) -> bool:
     if isinstance(right, list | tuple):
-        return any(_equal(left, member) for member in right)
+        return any(equal(left, member) for member in right)
     return isinstance(left, str) and isinstance(right, str | dict) and left in right
 
 
 _COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
-    "==": _equal,
-    "!=": lambda left, right: not _equal(left, right),
+    "==": equal,
+    "!=": lambda left, right: not equal(left, right),
     "<": _ordering(operator.lt),
     "<=": _ordering(operator.le),
     ">": _ordering(operator.gt),

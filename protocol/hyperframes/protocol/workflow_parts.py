@@ -167,7 +167,7 @@ class Schedule(Part):
     id: Id | None = None
     cron: str
     timezone: str = "UTC"
-    input: Any = {}
+    input: Mapping = {}
     user: Label
     """Whom the run acts for, and who hears if it fails."""
     roles: Annotated[list[Role], OneOrMore, Field(max_length=32)] = []

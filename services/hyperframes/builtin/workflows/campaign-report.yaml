@@ -1,0 +1,111 @@
+id: campaign-report
+name: Campaign report
+description: Reads a spend ledger, and orders if there are any, and makes a PDF report. It can wait for approval and deliver it.
+
+inputSchema:
+  type: object
+  # A misspelt `approver` must not send a report out unapproved.
+  additionalProperties: false
+  properties:
+    ledger:
+      title: Ledger
+      description: The spend, as CSV or a spreadsheet.
+      <<: &file {type: [object, "null"], required: [artifact_id]}
+    orders: {title: Orders, description: "The revenue, as CSV or a spreadsheet.", <<: *file}
+    currency:
+      title: Currency
+      description: Of the report, and of rows that name none, such as GBP.
+      <<: &text {type: [string, "null"]}
+    campaign_id: {title: Campaign, description: Without it this is a plain spend report., <<: *text}
+    budget: {title: Budget, description: In the report's currency., type: [number, string, "null"]}
+    competitor_urls:
+      title: Competitors' product pages
+      description: They are compared when the budget is large.
+      <<: &texts {type: [array, "null"], items: {type: string}}
+    language: {title: Language, description: Of the report., enum: [en, zh], default: en}
+    approver: {title: Approver, description: "A user's id, or role:NAME.", <<: *text}
+    approval_timeout:
+      title: Time to approve
+      description: After this an admin may answer too.
+      type: [string, number]
+      default: 3d
+    deliver_to: {title: Deliver to, description: Names in channels.yaml., uniqueItems: true, <<: *texts}
+    previous_ledger: {title: Previous ledger, description: The spend of the period before., <<: *file}
+    source: {title: Source, description: "A name in sources.yaml, in place of a ledger file.", <<: *text}
+    period: {title: Period, description: "Such as 2024-06, or last-month.", <<: *text}
+    compare: {title: Compare, description: "`previous` compares with the period before.", <<: *text}
+    columns:
+      title: Columns
+      description: The ledger's header for a role such as amount or date.
+      <<: &map {type: [object, "null"]}
+    date_order: {title: Date order, description: "dmy, mdy or ymd.", <<: *text}
+    decimal_mark: {title: Decimal mark, description: A full stop or a comma., <<: *text}
+    sheet: {title: Sheet, description: The sheet or sheets to read., type: [string, array, "null"]}
+    file_currency: {title: The file's currency, description: If it is not the report's., <<: *text}
+    vendor_aliases: {title: Vendor aliases, description: Spellings that mean the same vendor., <<: *map}
+    exchange_rates: {title: Exchange rates, description: In place of the published ones., <<: *map}
+    layouts: {title: Layouts, description: The settings of the orders or the previous ledger., <<: *map}
+    scheduled_time: {title: Scheduled time, description: A schedule sets it. last-month counts from it., <<: *text}
+
+activities:
+  # A router rule sends competitive-agent work beside this step when the budget is large.
+  - id: finance
+    name: Analyse the figures
+    type: TASK
+    skill: finance-agent.analyse
+    input: ${input}
+
+  - id: report
+    name: Write the report
+    type: TASK
+    skill: report-agent.render
+    input:
+      finance: ${finance.summary}
+      competitive: ${routed.finance.competitive-agent}
+      language: ${input.language}
+      competitor_urls: ${input.competitor_urls}
+
+  - id: approve
+    name: Approve
+    type: HUMAN
+    when: $.input.approver
+    assignee: {user: "${input.approver}"}
+    title: "Approve: ${report.title}"
+    show:
+      headline: ${report.headline}
+      report: ${report.pdf}
+      deliver_to: ${input.deliver_to}
+    availableOperations: [CONFIRM, REJECT, BACKWARD, DELEGATE]
+    timeout: ${input.approval_timeout}
+
+  - id: send
+    name: Deliver
+    type: FOR_EACH
+    when: $.input.deliver_to
+    items: ${input.deliver_to}
+    failFast: false
+    activities:
+      - id: deliver
+        type: TASK
+        skill: distribution-agent.deliver
+        retry: {maxAttempts: 5, backoff: 5s}
+        input:
+          channel: ${item}
+          title: ${report.title}
+          text: ${report.headline}
+          files: ${report.files}
+          rows: ${finance.rows}
+          language: ${input.language}
+
+  - id: handover
+    name: Hand over
+    type: TASK
+    skill: distribution-agent.hand_over
+    input:
+      title: ${report.title}
+      text: ${report.headline}
+      files: ${report.files}
+      rows: ${finance.rows}
+      language: ${input.language}
+
+output: ${handover}

@@ -1,0 +1,355 @@
+"""Where inputs meet state: decide, commit, and only then act.
+
+All that is ready in one turn shares one round trip to Redis. Trees are cached, and every commit is a
+compare-and-set on the tree's stamp, so a stale cache or a second replica costs a retry and never a wrong
+answer. Even an input that changes nothing is committed, since only the commit shows that the cache was right.
+"""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from hyperframes.engine.core import lifecycle
+from hyperframes.engine.core.inputs import Begin, Broken, Control, Effects, Forget, Input, Wake, World
+from hyperframes.engine.core.plans import Definition
+from hyperframes.engine.core.state import NEVER, Origin, Tree
+from hyperframes.engine.decide import decide
+from hyperframes.engine.store import COMMITTED, NO_DEFINITION, OUTAGE, Commit, Store
+from hyperframes.protocol import wire
+from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
+from hyperframes.protocol.wire import Expected
+from hyperframes.sdk.logs import Log
+
+_IDLE_MS = 10_000
+_MOST_CACHED = 10_000
+_MOST_DEFINITIONS = 512
+_EVENTS_REMEMBERED = 256
+
+T = TypeVar("T")
+
+
+class Seed(Struct, frozen=True):
+    """What a job's tree is made from if the store has none: a new origin, or an archive."""
+
+    definition: Definition
+    origin: Origin | None = None
+    rows: dict[str, bytes] = {}
+    events: list[bytes] = []
+    generation: str = ""
+
+
+class Entry:
+    """A cached tree, and what this process has done about its outbox."""
+
+    __slots__ = (
+        "definition",
+        "due",
+        "grave",
+        "id",
+        "known",
+        "log",
+        "sending",
+        "sent",
+        "stamp",
+        "tree",
+        "used",
+    )
+    definition: Definition
+
+    def __init__(self, tree_id: str) -> None:
+        self.id = tree_id
+        self.tree: Tree | None = None
+        self.known = False
+        """Whether `tree` and `grave` are what the store is believed to hold."""
+        self.stamp, self.due, self.used = "", NEVER, 0
+        self.grave: str | None = None
+        self.log: list[bytes] = []
+        """Its first events, which for a short run saves reading them back for the archive."""
+        self.sending: set[str] = set()
+        self.sent: dict[str, tuple[Expected, ...]] = {}
+
+
+Done = Callable[[Tree | None, HyperFramesError | None], None]
+"""Called after the commit, with the tree as it then is (None if there is none) and the refusal, if any."""
+
+
+class Job(Struct, gc=False):
+    input: Input
+    done: Done | None = None
+    seed: Seed | None = None
+    replayed: bool = False
+    refusal: HyperFramesError | None = None
+
+
+class Actor(Protocol):
+    def act(self, entry: Entry, tree: Tree, effects: Effects, events: list[bytes]) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+class _Turn(Struct, gc=False):
+    entry: Entry
+    jobs: list[Job]
+    effects: Effects
+    events: list[bytes]
+    stamp: str
+
+
+class Desk:
+    def __init__(self, store: Store, world: Callable[[], World], log: Log) -> None:
+        self.store, self.world, self._log = store, world, log
+        self.on_outage: Callable[[], None] = lambda: None
+        self.on_due: Callable[[int], None] = lambda _: None
+        self.entries: dict[str, Entry] = {}
+        self._definitions: dict[str, Definition] = {}
+        self._queue: dict[str, list[Job]] = {}
+        self._work = asyncio.Event()
+        self._stamps = count()
+        self._swept = 0
+
+    def submit(self, tree_id: str, job: Job) -> None:
+        self._queue.setdefault(tree_id, []).append(job)
+        self._work.set()
+
+    async def settle(self, tree_id: str, job: Job, read: Callable[[Tree], T]) -> T | None:
+        """Submit a job and read the tree as it is on commit. None if there is no such tree."""
+        outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+
+        def done(tree: Tree | None, error: HyperFramesError | None) -> None:
+            if not outcome.done():
+                outcome.set_exception(error) if error else outcome.set_result(read(tree) if tree else None)
+
+        job.done = done
+        self.submit(tree_id, job)
+        return await outcome
+
+    def tidy(self) -> None:
+        """Give the loop a turn even if no work comes, so that idle trees leave the cache."""
+        self._work.set()
+
+    async def run(self, actor: Actor) -> None:
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            batch, self._queue = self._queue, {}
+            try:
+                await self._load(batch)
+                await self._turn(batch, actor)
+            except OUTAGE as error:
+                self._give_up(batch, error)
+            self._sweep()
+
+    async def _load(self, batch: dict[str, list[Job]]) -> None:
+        unknown = []
+        for tree_id, jobs in batch.items():
+            if (entry := self.entries.get(tree_id)) is None:
+                entry = self.entries[tree_id] = Entry(tree_id)
+                # A start is almost always new. If it is not, the commit says so.
+                entry.known = len(jobs) == 1 and isinstance(jobs[0].input, Begin)
+            if not entry.known:
+                unknown.append(entry)
+        if not unknown:
+            return
+        for entry, (rows, grave) in zip(unknown, await self.store.load([e.id for e in unknown]), strict=True):
+            entry.tree, entry.stamp, entry.due, entry.grave, entry.log = None, "", NEVER, grave, []
+            try:
+                if rows:
+                    tree = Tree.from_rows(rows)
+                    entry.definition = await self._definition(tree.origin)
+                    entry.tree, entry.stamp, entry.due = tree, rows["v"].decode(), tree.progress.due
+                entry.known = True
+            except (ValueError, LookupError) as error:
+                self._log.crash("run_unreadable", error, run_id=entry.id)
+                _fail(
+                    batch.pop(entry.id),
+                    UnavailableError("the run's state cannot be read", code="run_unreadable"),
+                )
+
+    async def _definition(self, origin: Origin) -> Definition:
+        if origin.definition not in self._definitions:
+            if len(self._definitions) >= _MOST_DEFINITIONS:
+                self._definitions.clear()
+            source = await self.store.definition(origin.id, origin.definition)
+            self._definitions[origin.definition] = Definition.parse(source or b"")
+        return self._definitions[origin.definition]
+
+    async def _turn(self, batch: dict[str, list[Job]], actor: Actor) -> None:
+        """Removes from `batch` whatever it has dealt with."""
+        world = self.world()
+        commits: dict[int, tuple[list[Commit], list[bytes]]] = {}
+        turns: dict[int, list[_Turn]] = {}
+        for tree_id, jobs in list(batch.items()):
+            entry = self.entries[tree_id]
+            entry.used = world.now
+            if turn := self._decide(entry, jobs, world):
+                partition = self.store.partition(tree_id)
+                described, content = commits.setdefault(partition, ([], []))
+                described.append(_describe(turn, content))
+                turns.setdefault(partition, []).append(turn)
+            else:
+                del batch[tree_id]
+        if not commits:
+            return
+        undefined = {}
+        for partition, verdicts in zip(turns, await self.store.commit(commits), strict=True):
+            for turn, verdict in zip(turns[partition], verdicts, strict=True):
+                del batch[turn.entry.id]
+                if verdict == COMMITTED:
+                    self._committed(turn, actor)
+                    continue
+                self._retry(turn.entry, turn.jobs)
+                if verdict == NO_DEFINITION:
+                    undefined[partition, turn.entry.definition] = turn.entry.id
+        actor.flush()
+        for (_, definition), tree_id in undefined.items():
+            await self.store.define(tree_id, definition.hash, definition.source)
+
+    def _decide(self, entry: Entry, jobs: list[Job], world: World) -> _Turn | None:
+        turn = _Turn(entry, [], Effects(), [], f"{self.store.instance}{next(self._stamps):x}")
+        for index, job in enumerate(jobs):
+            if turn.effects.archived:
+                self._requeue(entry.id, jobs[index:])
+                break
+            fresh = entry.tree is None
+            if not (tree := entry.tree or _plant(entry, job.seed, turn, world.now)):
+                if job.done:
+                    job.done(None, None)
+                continue
+            turn.jobs.append(job)
+            tree.progress.replayed |= job.replayed
+            try:
+                if fresh or not isinstance(job.input, Begin):
+                    self._apply(entry, tree, job, world, turn.effects)
+            except Exception as error:
+                self._broke(entry, job, error)
+                self._retry(entry, [other for other in turn.jobs + jobs[index + 1 :] if not other.refusal])
+                _fail([other for other in turn.jobs if other.refusal], _internal(error))
+                return None
+        if entry.tree is None:
+            entry.known = False
+            return None
+        return turn
+
+    @staticmethod
+    def _apply(entry: Entry, tree: Tree, job: Job, world: World, effects: Effects) -> None:
+        given, job.refusal = job.input, None
+        if isinstance(given, Wake):
+            given, entry.sent = Wake(entry.sent, entry.sending), {}
+        try:
+            decide(entry.definition, tree, given, world, effects)
+        except RejectedError as refusal:
+            if not isinstance(given, Control | Forget):
+                raise
+            job.refusal = refusal
+
+    def _broke(self, entry: Entry, job: Job, error: Exception) -> None:
+        """One run's trouble must not stop the others, nor be met again for ever."""
+        self._log.crash("decision_crashed", error, run_id=entry.id)
+        if isinstance(job.input, Begin | Control | Forget | Broken):
+            job.refusal = _internal(error)
+        else:
+            job.input = Broken(type(error).__name__)
+
+    def _committed(self, turn: _Turn, actor: Actor) -> None:
+        entry, tree = turn.entry, turn.entry.tree
+        if tree is None:
+            return
+        if turn.effects.archived:
+            del self.entries[entry.id]
+        elif tree.progress.due < entry.due:
+            self.on_due(tree.progress.due)
+        if len(entry.log) + len(turn.events) == tree.progress.events <= _EVENTS_REMEMBERED:
+            entry.log += turn.events
+        entry.stamp, entry.due = turn.stamp, tree.progress.due
+        actor.act(entry, tree, turn.effects, turn.events[len(turn.events) - len(turn.effects.events) :])
+        for job in turn.jobs:
+            if job.done:
+                job.done(tree, job.refusal)
+
+    def _retry(self, entry: Entry, jobs: list[Job]) -> None:
+        entry.known, entry.tree = False, None
+        self._requeue(entry.id, jobs)
+
+    def _requeue(self, tree_id: str, jobs: list[Job]) -> None:
+        self._queue[tree_id] = jobs + self._queue.get(tree_id, [])
+        self._work.set()
+
+    def _give_up(self, batch: dict[str, list[Job]], error: Exception) -> None:
+        """Nobody knows what the server kept. Frames come again from the ledger, and the rest from timers."""
+        self._log.warning("redis_lost", error=type(error).__name__)
+        self.on_outage()
+        for entry in self.entries.values():
+            entry.known, entry.tree = False, None
+        waiting, self._queue = self._queue, {}
+        for jobs in (*batch.values(), *waiting.values()):
+            _fail(jobs, redis_down())
+
+    def _sweep(self) -> None:
+        now = self.world().now
+        if now - self._swept >= 1000:
+            self._swept = now
+            before = now - (_IDLE_MS if len(self.entries) <= _MOST_CACHED else 500)
+            for entry in [entry for entry in self.entries.values() if entry.used < before]:
+                # What it knows of receipts is wanted at its next wake.
+                if not entry.sending and not (entry.sent and entry.used > now - _IDLE_MS):
+                    del self.entries[entry.id]
+
+
+def redis_down() -> UnavailableError:
+    return UnavailableError("Redis does not answer; see `hyperframes status`", code="redis_down")
+
+
+def _internal(error: Exception) -> HyperFramesError:
+    return RejectedError(f"the engine failed ({type(error).__name__}); see its log", code="internal_error")
+
+
+def _fail(jobs: list[Job], error: HyperFramesError) -> None:
+    for job in jobs:
+        if job.done:
+            job.done(None, error)
+
+
+def _plant(entry: Entry, seed: Seed | None, turn: _Turn, now: int) -> Tree | None:
+    if seed is None or entry.grave not in (None, seed.generation):
+        return None
+    entry.definition, entry.grave = seed.definition, seed.generation
+    if seed.origin:
+        entry.tree = lifecycle.new_tree(seed.origin, seed.definition, now)
+    else:
+        entry.tree = Tree.from_rows(seed.rows)
+        entry.tree.changed = entry.tree.all_rows()
+        turn.events += seed.events
+    return entry.tree
+
+
+def _describe(turn: _Turn, content: list[bytes]) -> Commit:
+    entry, effects, tree = turn.entry, turn.effects, turn.entry.tree
+    if tree is None:
+        raise LookupError(entry.id)
+    rows: list[str | int] = ["v", len(turn.stamp)]
+    content.append(turn.stamp.encode())
+    dropped = []
+    for name, row in tree.take_changes().items():
+        if row is None:
+            dropped.append(name)
+        elif not effects.archived:
+            content.append(packed := wire.pack(row))
+            rows += name, len(packed)
+    turn.events += map(wire.to_json, effects.events)
+    content += turn.events
+    return Commit(
+        entry.id,
+        entry.stamp,
+        tree.origin.definition,
+        entry.grave or "",
+        rows,
+        dropped,
+        list(map(len, turn.events)),
+        "" if tree.progress.due == entry.due else str(tree.progress.due),
+        [part for name, listed in effects.listings.items() if listed for part in ("0", name)],
+        [name for name, listed in effects.listings.items() if not listed],
+        str(tree.progress.generation) if effects.archived else "",
+    )

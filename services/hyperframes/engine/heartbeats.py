@@ -1,0 +1,43 @@
+"""Which agents are alive, going by their pulses."""
+
+import time
+from collections.abc import Callable
+
+from hyperframes.protocol.calls import Call, Pulse
+from hyperframes.sdk.node import Node
+
+_SILENT_SECONDS = 3.0
+_OWN_SECONDS = 2.0
+
+
+class _Those:
+    def __init__(self, test: Callable[[str], bool]) -> None:
+        self._test = test
+
+    def __contains__(self, name: object) -> bool:
+        return self._test(str(name))
+
+
+class Heartbeats:
+    """Silence counts only while the engine hears its own pulse. Otherwise the fault may be the bus's, or ours."""
+
+    def __init__(self, node: Node) -> None:
+        self._name = node.name
+        self._heard: dict[str, float] = {}
+        self._busy: dict[str, float] = {}
+        self._listening_since = self._own = time.monotonic()
+        self.silent = _Those(self._is_silent)
+        self.working = _Those(lambda name: time.monotonic() - self._busy.get(name, 0) < _OWN_SECONDS)
+
+    def hear(self, call: Call) -> None:
+        moment = self._heard[call.sender] = time.monotonic()
+        if call.args(Pulse).running:
+            self._busy[call.sender] = moment
+        if call.sender == self._name:
+            if moment - self._own > _OWN_SECONDS:
+                self._listening_since = moment
+            self._own = moment
+
+    def _is_silent(self, name: str) -> bool:
+        moment, last = time.monotonic(), max(self._heard.get(name, 0), self._listening_since)
+        return moment - last > _SILENT_SECONDS and moment - self._own < _OWN_SECONDS

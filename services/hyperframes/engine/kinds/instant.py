@@ -1,0 +1,34 @@
+"""CHOICE, SET and FAIL, which wait for nothing."""
+
+from typing import cast
+
+from hyperframes.engine.core import flow
+from hyperframes.engine.core.machine import ActivityError, Kind, Machine
+from hyperframes.engine.core.scope import Scope
+from hyperframes.engine.core.state import Token
+from hyperframes.protocol.workflow_outline import Place
+from hyperframes.protocol.workflows import Fail
+
+
+class ChoiceKind(Kind):
+    def enter(self, m: Machine, token: Token, place: Place) -> None:
+        m.emit("activity_completed", token, {})
+        flow.route(m, token)
+
+
+class SetKind(Kind):
+    def enter(self, m: Machine, token: Token, place: Place) -> None:
+        scope = Scope(m, token)
+        flow.finish(m, token, scope.value(scope.render(place, "value")))
+
+
+class FailKind(Kind):
+    def enter(self, m: Machine, token: Token, place: Place) -> None:
+        raise ActivityError(cast(Fail, place.activity).code, str(Scope(m, token).render(place, "message")))
+
+
+class UnsupportedKind(Kind):
+    def enter(self, m: Machine, token: Token, place: Place) -> None:
+        raise ActivityError(
+            "unsupported_activity", f"this release cannot run {place.activity.type} activities"
+        )

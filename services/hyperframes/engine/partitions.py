@@ -1,0 +1,153 @@
+"""Which partitions this replica looks after, and making good what a change of Redis server may have lost.
+
+Replicas share the partitions out so that their caches stay warm. That is all that the sharing is for: while
+two of them overlap, the compare-and-set keeps them right.
+
+A frame is acked only after its commit, so all that the consumer's ack floor covers has been committed. Each
+partition keeps that floor in Redis, beside the server's replication id. Replication keeps the order of
+writes, so if a failover loses commits, it also loses every floor that would cover them.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct, field
+
+from hyperframes.engine.store import OUTAGE, Store
+from hyperframes.protocol import names, wire
+from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
+from hyperframes.protocol.frames import VerifiedFrame
+from hyperframes.sdk.consumer import Consumer
+from hyperframes.sdk.node import Node
+
+_ROLL_CALL_SECONDS = 0.5
+_ABSENT_AFTER_MS = 2000
+_MARK_SECONDS = 1.0
+_REPLAY_FRAMES = 512
+_NO_MESSAGE = 10037
+
+Replay = Callable[[list[VerifiedFrame]], Awaitable[None]]
+
+
+class _Position(Struct):
+    stream_seq: int = 0
+
+
+class _Message(Struct):
+    seq: int
+    data: bytes = b""
+
+
+class _Error(Struct):
+    err_code: int = 0
+
+
+class _Answer(Struct):
+    error: _Error | None = None
+    ack_floor: _Position = field(default_factory=_Position)
+    delivered: _Position = field(default_factory=_Position)
+    message: _Message | None = None
+
+
+class Partitions:
+    def __init__(self, node: Node, store: Store) -> None:
+        self._node, self._store = node, store
+        self.mine: set[int] = set()
+        self.open: set[int] = set()
+        """Those of mine whose state is known to be up to date."""
+        self.on_open: Callable[[], None] = lambda: None
+        self._outages = 0
+        self._changed = [asyncio.Event() for _ in range(node.partitions)]
+
+    async def start(self, consumer: Consumer, replay: Replay) -> None:
+        consumer.only = self.open
+        await consumer.start()
+        self._node.spawn(self._attend())
+        for partition in range(self._node.partitions):
+            self._node.spawn(self._look_after(partition, consumer, replay))
+
+    def doubt(self) -> None:
+        """Redis was out of reach, and the server that answers next may know less."""
+        self._outages += 1
+        self.open.clear()
+        for changed in self._changed:
+            changed.set()
+
+    async def leave(self) -> None:
+        with suppress(HyperFramesError, *OUTAGE):
+            await self._store.leave()
+            for partition in list(self.open):
+                await self._store.low_water(
+                    partition, (await self._consumer_info(partition)).ack_floor.stream_seq
+                )
+
+    async def _attend(self) -> None:
+        while not self._node.stopping.is_set():
+            with suppress(*OUTAGE):
+                present = (
+                    await self._store.attend(_ABSENT_AFTER_MS) if self._node.bus.client.is_connected else []
+                )
+                share = range(self._node.partitions if present else 0)
+                mine = {p for p in share if present[p % len(present)] == self._store.instance}
+                for partition in mine - self.mine:
+                    self._changed[partition].set()
+                self.mine = mine
+                self.open &= mine
+            await asyncio.sleep(_ROLL_CALL_SECONDS)
+
+    async def _look_after(self, partition: int, consumer: Consumer, replay: Replay) -> None:
+        changed = self._changed[partition]
+        while True:
+            changed.clear()
+            try:
+                outages = self._outages
+                if partition in self.mine:
+                    await self._catch_up(partition, replay)
+                if partition in self.mine - self.open and outages == self._outages:
+                    self.open.add(partition)
+                    consumer._plan()
+                    self.on_open()
+            except (HyperFramesError, *OUTAGE):
+                await asyncio.sleep(0.1)
+                continue
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _MARK_SECONDS)
+
+    async def _catch_up(self, partition: int, replay: Replay) -> None:
+        acked = (await self._consumer_info(partition)).ack_floor.stream_seq
+        if partition not in self.open:
+            await self._store.prepare()
+        while gap := await self._store.low_water(partition, acked):
+            self.open.discard(partition)
+            await self._store.prepare()
+            end = (await self._consumer_info(partition)).delivered.stream_seq
+            if end > gap.after:
+                self._node.log.info("ledger_replayed", partition=partition, after=gap.after, until=end)
+                await self._replay(partition, gap.after, end, replay)
+            await self._store.low_water(partition, acked, gap.server)
+
+    async def _replay(self, partition: int, after: int, end: int, replay: Replay) -> None:
+        subject, frames = names.ledger_subject(partition, names.ENGINE), []
+        while after < end:
+            request = wire.to_json({"seq": after + 1, "next_by_subj": subject})
+            message = (await self._api(f"STREAM.MSG.GET.{names.stream(partition)}", request)).message
+            after = message.seq if message else end
+            if message and message.seq <= end:
+                with suppress(RejectedError):
+                    opened = self._node.open(message.data)
+                    frames += [f for f in opened if f.header.receiver == names.ENGINE and f.record.payload]
+            if len(frames) >= _REPLAY_FRAMES or after >= end:
+                await replay(frames)
+                frames = []
+
+    async def _consumer_info(self, partition: int) -> _Answer:
+        return await self._api(f"CONSUMER.INFO.{names.stream(partition)}.{names.ENGINE}", b"")
+
+    async def _api(self, verb: str, request: bytes) -> _Answer:
+        reply = await self._node.bus.request(f"$JS.API.{verb}", request, 1.0)
+        answer = msgspec.json.decode(reply.data, type=_Answer) if reply else None
+        if answer is None or (answer.error and answer.error.err_code != _NO_MESSAGE):
+            raise UnavailableError("NATS does not answer about the ledger", code="bus_down")
+        return answer
