@@ -6,7 +6,7 @@ seals, which bind headers but not payloads, so erasing a payload leaves every ch
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Annotated, Final, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,9 +14,6 @@ from msgspec import Meta, Struct
 from hyperframes.protocol import merkle, names, wire
 from hyperframes.protocol.keys import Domain, Keyring, SigningKey
 from hyperframes.protocol.wire import Time, Word
-
-STREAM: Final = "HF_CHECKPOINTS"
-SUBJECTS: Final = "hf.checkpoint"
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 

@@ -66,6 +66,8 @@ class SearchQuery(Struct, kw_only=True, frozen=True, omit_defaults=True):
     """Values that the sender's metadata must equal."""
     erased: bool = True
     """Whether to include frames whose payload was erased."""
+    unsettled: bool = False
+    """Keep only the frames that have no reply, or none but errors."""
     limit: PageSize = 50
     cursor: Word | None = None
 

@@ -5,12 +5,16 @@ from collections.abc import AsyncIterator, Sequence
 from msgspec import structs
 
 from hyperframes.protocol import names
+from hyperframes.protocol.audits import Export, Piece, ReadPiece
+from hyperframes.protocol.calls import Call
+from hyperframes.protocol.errors import UnavailableError
 from hyperframes.protocol.frames import VerifiedFrame
 from hyperframes.protocol.lookups import ContextQuery, FramesQuery, Next, Page, RepliesQuery, SearchQuery
 from hyperframes.protocol.wire import User
 from hyperframes.sdk.node import Node
 
 _IDS_PER_CALL = 1000
+_MOST_MISSES = 200
 
 Query = FramesQuery | ContextQuery | SearchQuery
 _OPS = {FramesQuery: "frames", ContextQuery: "context", SearchQuery: "search"}
@@ -57,3 +61,26 @@ class Ledger:
 
     async def newest(self, query: SearchQuery) -> VerifiedFrame | None:
         return await anext(self.each(structs.replace(query, limit=1)), None)
+
+    async def export(self, what: Export) -> AsyncIterator[bytes]:
+        """A trace, source lines, an evidence pack or the checkpoints, piece by piece."""
+        answer = await self._node.call(names.AUDITOR, "export", what, user=self._user)
+        piece, offset = answer.args(Piece), 0
+        while True:
+            if answer.body:
+                offset += len(answer.body)
+                yield answer.body
+            if offset == piece.size:
+                return
+            answer = await self._read(ReadPiece(piece.ticket, offset))
+            piece = answer.args(Piece)
+
+    async def _read(self, wanted: ReadPiece) -> Call:
+        """The bus picks a replica at random, and only one of them has the document."""
+        for _ in range(_MOST_MISSES):
+            try:
+                return await self._node.call(names.AUDITOR, "export.read", wanted, user=self._user)
+            except UnavailableError as error:
+                if error.code != "unknown_ticket":
+                    raise
+        raise UnavailableError("the auditor that was making this has gone; ask again", code="auditor_down")

@@ -54,5 +54,7 @@ class Access:
 
     def _deny(self, call: Call, message: str) -> ForbiddenError:
         user = call.user.id if call.user else None
-        self._incidents.record("read_denied", by=call.sender, code="forbidden", op=call.op, user=user)
+        self._incidents.record(
+            "access_denied", by=call.sender, code="forbidden", operation=call.op, user=user
+        )
         return ForbiddenError(message)

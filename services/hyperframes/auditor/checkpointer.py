@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hyperframes.auditor.follower import Follower
 from hyperframes.auditor.index import place
-from hyperframes.protocol import checkpoints, wire
+from hyperframes.protocol import checkpoints, names, wire
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.sdk.bus import now
 
@@ -35,7 +35,7 @@ class Checkpointer:
                 await self._cover(partition, self._index.cursor(self._follower.partitions[partition].name))
 
     async def _cover(self, partition: int, end: int) -> None:
-        subject, lost = f"{checkpoints.SUBJECTS}.{partition}", 0
+        subject, lost = f"{names.CHECKPOINT_SUBJECTS}.{partition}", 0
         while lost < _MOST_RACES_LOST:
             await self._follower.catch_up_checkpoints()
             last = self._index.checkpoint(partition)

@@ -8,7 +8,7 @@ from functools import partial
 
 from hyperframes.auditor.index import Index, place
 from hyperframes.auditor.streams import Message, Scan, Stream
-from hyperframes.protocol import checkpoints, names, wire
+from hyperframes.protocol import names, wire
 from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
 from hyperframes.protocol.wire import Record
 from hyperframes.sdk.node import Node
@@ -22,7 +22,7 @@ class Follower:
     def __init__(self, node: Node, index: Index) -> None:
         self.node, self.index = node, index
         self.partitions = [Stream(node, names.stream(number)) for number in range(node.partitions)]
-        self.checkpoints = Stream(node, checkpoints.STREAM)
+        self.checkpoints = Stream(node, names.CHECKPOINT_STREAM)
         self.indexed = 0
         """How many ledger messages this process has indexed."""
         self._scans = {
@@ -69,8 +69,8 @@ class Follower:
                     return message
         return None
 
-    async def records(self, positions: Sequence[int]) -> dict[int, Record]:
-        """The records at these positions. One that was removed from the ledger is an error, not a silence."""
+    async def records(self, positions: Sequence[int], *, strict: bool = True) -> dict[int, Record]:
+        """The records at these positions. If `strict`, one that was removed from the ledger is an error."""
         wanted: dict[tuple[int, int], list[int]] = {}
         for at in sorted(positions):
             wanted.setdefault(place(at)[:2], []).append(at)
@@ -82,10 +82,11 @@ class Follower:
             ):
                 frames = wire.parse(wire.RECORDS, message.data, "ledger message").frames if message else []
                 for at in wanted[origin]:
-                    if (slot := place(at)[2]) >= len(frames):
+                    if (slot := place(at)[2]) < len(frames):
+                        found[at] = frames[slot]
+                    elif strict:
                         text = f"message {origin[1]} of {names.stream(origin[0])} was removed or cut"
                         raise RejectedError(f"{text}; run `hyperframes audit`", code="ledger_damaged")
-                    found[at] = frames[slot]
         return found
 
     async def _follow(self) -> None:

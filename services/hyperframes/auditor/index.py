@@ -11,32 +11,32 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
 from hyperframes.auditor.streams import Message
 from hyperframes.protocol import checkpoints, ids, names, wire
+from hyperframes.protocol.audits import ERASURE_BEGUN, ERASURE_DONE
 from hyperframes.protocol.checkpoints import SignedCheckpoint
 from hyperframes.protocol.errors import RejectedError
 
-ERASURE_BEGUN = "erasure"
-ERASURE_DONE = "erasure_done"
-
-_VERSION = 1
+_VERSION = 2
 _SLOT_BITS, _SEQUENCE_BITS, _ERA_BITS = 14, 38, 28
 _PARTITION_SHIFT = _SLOT_BITS + _SEQUENCE_BITS
 _SCHEMA = f"""
 CREATE TABLE frames (position INTEGER PRIMARY KEY, era, id, context, shape, time, size, frame_id, user, leaf,
-                     metadata);
+                     metadata, opens);
 CREATE INDEX by_id ON frames (era, id);
 CREATE INDEX by_context ON frames (era, context, shape);
 CREATE INDEX by_shape ON frames (shape, time);
+CREATE INDEX unerased ON frames (time) WHERE opens AND size;
 CREATE TABLE eras (era INTEGER PRIMARY KEY);
 CREATE TABLE shapes (shape INTEGER PRIMARY KEY, kind, sender, receiver, skill, status, root);
 CREATE TABLE links (target, position, PRIMARY KEY (target, position)) WITHOUT ROWID;
-CREATE TABLE moves (origin, sequence, PRIMARY KEY (origin, sequence)) WITHOUT ROWID;
+CREATE TABLE moves (origin, copy, PRIMARY KEY (origin, copy)) WITHOUT ROWID;
+CREATE INDEX by_copy ON moves (copy);
 CREATE TABLE erasures (context_id PRIMARY KEY, context, done) WITHOUT ROWID;
 CREATE INDEX erased ON erasures (context);
 CREATE INDEX unfinished ON erasures (done) WHERE NOT done;
@@ -44,7 +44,9 @@ CREATE TABLE checkpoints (part, last_sequence, signed, PRIMARY KEY (part, last_s
 CREATE TABLE cursors (name PRIMARY KEY, value) WITHOUT ROWID;
 PRAGMA user_version = {_VERSION};
 """
-_INSERT = f"INSERT OR IGNORE INTO frames VALUES (?1, ?1 >> {_ERA_BITS}, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
+_INSERT = (
+    f"INSERT OR IGNORE INTO frames VALUES (?1, ?1 >> {_ERA_BITS}, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"
+)
 
 COLUMNS = "position, frame_id, context, shape, time, size, user"
 ANY_ERA = "era IN (SELECT era FROM eras)"
@@ -90,6 +92,7 @@ class _Header(Struct, gc=False):
     status: str = "ok"
     about: str | None = None
     parents: tuple[_Cited, ...] = ()
+    artifacts: tuple[str, ...] = ()
     metadata: Raw = Raw()
 
 
@@ -167,29 +170,37 @@ class Index:
     def add(self, partition: int, messages: Iterable[Message]) -> list[int]:
         """Index ledger messages. Gives the sequences of those that cannot be read, which `audit` reports."""
         rows: list[tuple[Any, ...]] = []
-        unreadable, moved = [], []
-        for sequence, origin, _, data in messages:
-            first, start = position(partition, origin), len(rows)
+        about: list[_Header] = []
+        unreadable, erased = [], []
+        for sequence, _, data, earlier in messages:
+            first, start = position(partition, earlier[0] if earlier else sequence), len(rows)
             try:
                 for at, record in enumerate(_RECORDS(data).frames, first):
-                    rows.append(self._row(at, record))
+                    rows.append(self._row(at, record, about))
             except (ValueError, RecursionError):
                 unreadable.append(sequence)
-            if origin != sequence:
-                self.db.execute("INSERT OR IGNORE INTO moves VALUES (?, ?)", [first, sequence])
-                moved += [(row[0],) for row in rows[start:] if not row[5]]
+            if earlier:
+                copies = [(first, position(partition, copy)) for copy in (*earlier[1:], sequence)]
+                self.db.executemany("INSERT OR IGNORE INTO moves VALUES (?, ?)", copies)
+                erased += [(row[0],) for row in rows[start:] if not row[5]]
         self.db.executemany(_INSERT, rows)
-        self.db.executemany("UPDATE frames SET size = 0 WHERE position = ?", moved)
+        self.db.executemany("UPDATE frames SET size = 0 WHERE position = ?", erased)
         self.db.executemany("INSERT OR IGNORE INTO eras VALUES (?)", {(row[0] >> _ERA_BITS,) for row in rows})
+        self._track_erasures(rows, about)
         return unreadable
 
-    def _row(self, at: int, record: _Record) -> tuple[Any, ...]:
+    def _row(self, at: int, record: _Record, about: list[_Header]) -> tuple[Any, ...]:
         header, seal, payload = _HEADER(record.header), _SEAL(record.seal), record.payload
-        shape = header.kind, header.sender, header.receiver, header.skill, header.status, not header.parents
-        if header.about:
-            self._link_about(at, header, header.about)
-        elif header.kind == "reply" and seal.asker and header.parents and seal.asker != header.parents[0]:
-            self.db.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", [seal.asker.frame_id, at])
+        root = not header.parents
+        shape = header.kind, header.sender, header.receiver, header.skill, header.status, root
+        if root:
+            if header.about:
+                about.append(header)
+                self._link(header.about, at)
+            for artifact_id in header.artifacts:
+                self._link(artifact_id, at)
+        elif header.kind == "reply" and seal.asker and seal.asker != header.parents[0]:
+            self._link(seal.asker.frame_id, at)
         return (
             at,
             int(header.frame_id[-15:], 16),
@@ -201,6 +212,7 @@ class Index:
             seal.user.id,
             sha256(b"\x00" + record.seal).digest(),
             str(header.metadata, "utf-8"),
+            1 if root and header.kind == "request" else 0,
         )
 
     def _number(self, shape: Shape) -> int:
@@ -209,11 +221,21 @@ class Index:
         self.shapes[number], self._numbers[shape] = shape, number
         return number
 
-    def _link_about(self, at: int, header: _Header, about: str) -> None:
-        self.db.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", [about, at])
-        if header.sender == names.AUDITOR and header.skill in (ERASURE_BEGUN, ERASURE_DONE):
-            done = header.skill == ERASURE_DONE
-            self.db.execute("REPLACE INTO erasures VALUES (?, ?, ?)", [about, key(about), done])
+    def _link(self, target: str, at: int) -> None:
+        self.db.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", [target, at])
+
+    def _track_erasures(self, rows: list[tuple[Any, ...]], about: list[_Header]) -> None:
+        """An erasure is unfinished from its first note to its last, and again if a payload comes late."""
+        reopen = "UPDATE erasures SET done = 0 WHERE context = ?"
+        if self.db.execute("SELECT 1 FROM erasures").fetchone():
+            self.db.executemany(reopen, {(row[2],) for row in rows if row[5]})
+        for header in about:
+            target = header.about or ""
+            if header.sender == names.AUDITOR and header.skill in (ERASURE_BEGUN, ERASURE_DONE):
+                done = header.skill == ERASURE_DONE and not any(row.size for row in self.family(target))
+                self.db.execute("REPLACE INTO erasures VALUES (?, ?, ?)", [target, key(target), done])
+            elif header.kind == "request":
+                self.db.execute(reopen, [key(target)])
 
     def add_checkpoints(self, messages: Iterable[Message]) -> list[int]:
         unreadable = []
@@ -238,12 +260,19 @@ class Index:
         """Every record of a frame, in ledger order."""
         return sorted(self.rows(f"{ANY_ERA} AND id = ? AND frame_id = ?", [key(frame_id), frame_id], "by_id"))
 
-    def in_context(self, context_id: str) -> list[Row]:
-        return sorted(self.rows(f"{ANY_ERA} AND context = ?", [key(context_id)], "by_context"))
-
     def linked_to(self, target: str) -> list[Row]:
-        """The roots that are about a context, or the replies to what rules made of a request."""
+        """The roots that are about a context or hold an artifact, or the replies to a request's rule copies."""
         return self.rows("position IN (SELECT position FROM links WHERE target = ?)", [target])
+
+    def family(self, context_id: str) -> list[Row]:
+        """A context's frames, and the whole contexts of the requests about it, such as decisions."""
+        about = {
+            row.context for row in self.linked_to(context_id) if self.shapes[row.shape].kind == "request"
+        }
+        query = f"{ANY_ERA} AND context = ?"
+        return sorted(
+            row for each in {key(context_id), *about} for row in self.rows(query, [each], "by_context")
+        )
 
     def replies_to(self, request_id: str) -> list[Row]:
         """The router makes sure that a reply's id ends in this digest, whoever sends it."""
@@ -264,8 +293,16 @@ class Index:
 
     def copies(self, partition: int, origin: int) -> list[int]:
         """Each sequence under which a message was ever stored, the latest first."""
-        query = "SELECT sequence FROM moves WHERE origin = ? ORDER BY sequence DESC"
-        return [*(sequence for (sequence,) in self.db.execute(query, [position(partition, origin)])), origin]
+        query = "SELECT copy FROM moves WHERE origin = ? ORDER BY copy DESC"
+        return [*(place(at)[1] for (at,) in self.db.execute(query, [position(partition, origin)])), origin]
+
+    def moves(self, column: Literal["origin", "copy"], partition: int, first: int, last: int) -> set[int]:
+        """The sequences in this range that erasure moved messages from, or to."""
+        query = f"SELECT {column} FROM moves WHERE {column} BETWEEN ? AND ?"
+        return {
+            place(at)[1]
+            for (at,) in self.db.execute(query, [position(partition, first), position(partition, last)])
+        }
 
     def leaves(self, partition: int, first: int, last: int, limit: int = -1) -> list[tuple[int, bytes]]:
         """The position and leaf hash of each record in these messages."""
@@ -285,6 +322,9 @@ class Index:
 
     def is_erased(self, context_id: str) -> bool:
         return bool(self.db.execute("SELECT 1 FROM erasures WHERE context_id = ?", [context_id]).fetchone())
+
+    def is_erased_key(self, context: int) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM erasures WHERE context = ?", [context]).fetchone())
 
 
 def _claim(folder: Path) -> tuple[IO[bytes], Path]:

@@ -28,13 +28,18 @@ def numbers(cursor: str, count: int) -> list[int]:
 
 def search(index: Index, query: SearchQuery, *, user: str | None) -> tuple[list[Row], str | None]:
     """Matching first records, and the cursor from which to go on."""
-    found = []
+    found, most = [], _MOST_ROWS_SCANNED // 4 if query.unsettled else _MOST_ROWS_SCANNED
     for scanned, (*columns, matches) in enumerate(_newest_first(index, query, user), 1):
-        if matches and index.is_first(row := Row(*columns)):
+        row = Row(*columns)
+        if matches and not (query.unsettled and _is_settled(index, row)) and index.is_first(row):
             found.append(row)
-        if len(found) >= query.limit or scanned >= _MOST_ROWS_SCANNED:
-            return found, cursor_after(Row(*columns))
+        if len(found) >= query.limit or scanned >= most:
+            return found, cursor_after(row)
     return found, None
+
+
+def _is_settled(index: Index, row: Row) -> bool:
+    return any(index.shapes[reply.shape].status != "error" for reply in index.replies_to(row.frame_id))
 
 
 def _newest_first(index: Index, query: SearchQuery, user: str | None) -> Iterator[tuple[Any, ...]]:

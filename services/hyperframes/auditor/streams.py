@@ -15,8 +15,8 @@ from hyperframes.protocol import wire
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.sdk.node import Node
 
-ORIGIN = "Hf-Origin"
-"""The header of a message that erasure stored again: the sequence number that it first had."""
+EARLIER = "Hf-Earlier"
+"""The header of a message that erasure stored again: the sequences that it had before, the first one first."""
 
 _SILENCE_SECONDS = 5.0
 _BATCH_MESSAGES = 2048
@@ -28,9 +28,13 @@ _WRONG_LAST_SEQUENCE = 10071
 
 class Message(NamedTuple):
     sequence: int
-    origin: int
     subject: str
     data: bytes
+    earlier: tuple[int, ...] = ()
+
+
+def _earlier(header: str, sequence: int) -> tuple[int, ...]:
+    return tuple(int(word) for word in header.split() if word.isdecimal() and int(word) < sequence)
 
 
 class _Error(Struct):
@@ -56,6 +60,8 @@ class _Stored(Struct):
 class _Response(Struct):
     error: _Error | None = None
     name: str = ""
+    num_pending: int = 0
+    num_ack_pending: int = 0
     state: _State = msgspec.field(default_factory=_State)
     ack_floor: _Floor = msgspec.field(default_factory=_Floor)
     message: _Stored | None = None
@@ -71,15 +77,13 @@ class Stream:
     async def end(self) -> int:
         return (await self.api("STREAM.INFO")).state.last_seq
 
-    async def get(self, sequence: int, *, or_next: bool = False) -> Message | None:
-        request: dict[str, Any] = {"seq": sequence, "next_by_subj": ">"} if or_next else {"seq": sequence}
+    async def get(self, sequence: int, *, or_next_on: str = "") -> Message | None:
+        request = {"seq": sequence, "next_by_subj": or_next_on} if or_next_on else {"seq": sequence}
         stored = (await self.api("STREAM.MSG.GET", request, expected=(_NO_MESSAGE,))).message
         if stored is None:
             return None
-        origin = stored.hdrs.partition(f"\n{ORIGIN}: ".encode())[2].partition(b"\r")[0]
-        return Message(
-            stored.seq, int(origin) if origin.isdigit() else stored.seq, stored.subject, stored.data
-        )
+        moved = stored.hdrs.decode(errors="replace").partition(f"\n{EARLIER}: ")[2].partition("\r")[0]
+        return Message(stored.seq, stored.subject, stored.data, _earlier(moved, stored.seq))
 
     async def append(self, subject: str, data: bytes, headers: dict[str, str]) -> bool:
         """False if the headers expected another last message."""
@@ -93,10 +97,10 @@ class Stream:
             if await self.get(sequence):
                 raise
 
-    async def acknowledged(self, receiver: str) -> int | None:
-        """The sequence up to which a receiver has acked everything. None if it has no consumer any more."""
-        response = await self.api("CONSUMER.INFO", consumer=receiver, expected=(10014,))
-        return None if response.error else response.ack_floor.stream_seq
+    async def awaits(self, receiver: str, sequence: int) -> bool:
+        """Whether a receiver may still have to ack one of its messages up to this sequence."""
+        info = await self.api("CONSUMER.INFO", consumer=receiver)
+        return bool(info.num_pending or info.num_ack_pending) and info.ack_floor.stream_seq < sequence
 
     async def api(
         self, verb: str, request: Any = None, *, consumer: str = "", expected: tuple[int, ...] = ()
@@ -137,7 +141,7 @@ class Scan:
                 self.cursor = messages[-1].sequence
                 return messages
             # A consumer can lag behind its stream, so only the stream can say that the rest was deleted.
-            if await self.stream.get(self.cursor + 1, or_next=True) is None:
+            if await self.stream.get(self.cursor + 1, or_next_on=">") is None:
                 self.cursor = end
             else:
                 await asyncio.sleep(0.002)
@@ -182,9 +186,9 @@ class Scan:
                 healthy = False
                 break
             self._delivered += 1
-            origin = message.headers.get(ORIGIN, "") if message.headers else ""
-            first = origin if origin.isdecimal() else sequence
-            messages.append(Message(int(sequence), int(first), message.subject, message.data))
+            moved = message.headers and message.headers.get(EARLIER)
+            earlier = _earlier(moved, int(sequence)) if moved else ()
+            messages.append(Message(int(sequence), message.subject, message.data, earlier))
         self._arrived = []
         if not healthy:
             await self.close()

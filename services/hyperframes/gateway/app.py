@@ -19,6 +19,7 @@ ROUTE_MODULES = (
     "artifact_routes",
     "token_routes",
     "service_routes",
+    "audit_routes",
     "console_definitions",
     "console_team",
     "console_files",
