@@ -55,9 +55,10 @@ def typeset(data: dict[str, Any], *, created: datetime, folder: Path) -> bytes:
     except typst.TypstError as error:
         if not custom:
             raise
+        fault = error.diagnostic.partition("help: while including `/report.typ`")[0].strip()
         raise BadInputError(
             f"templates/report.typ cannot be typeset. Fix it, or remove it to use the built-in layout.\n"
-            f"{error.diagnostic}"
+            f"{fault}"
         ) from error
     if b"hyperframes:frame_id=" not in pdf:
         raise BadInputError(

@@ -11,9 +11,9 @@ agents:
         requires:
           - condition: $.metadata.data_quality_score >= 0.85
             reason: >-
-              Too many rows could not be read for a report to be trusted (the data quality score must be at
-              least 0.85). Correct the amounts and dates in the file, or pass `columns` or `date_order` if the
-              wrong column or date order was used, and run it again.
+              Too many rows are unreadable or faulty for a report to be trusted. Correct the amounts and dates in
+              the file, or pass `columns` or `date_order` if it was misread, and run it again.
+              `hyperframes trace RUN_ID --json` lists the lines under "unreadable".
         input_schema:
           properties:
             finance: {$ref: '#/$defs/Finance', description: The finance agent's summary.}
