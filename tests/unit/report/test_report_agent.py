@@ -3,11 +3,11 @@ from io import BytesIO
 
 import pytest
 from pypdf import PdfReader
-from tests.unit.report.summaries import assert_shown, campaign, pages, spend_of
 
 from hyperframes.agents.report.agent import agent
 from hyperframes.sdk import BadInputError, HyperFramesError
 from hyperframes.sdk.testing import Harness
+from tests.unit.report.summaries import assert_shown, campaign, pages, spend_of
 
 GOOD = {"data_quality_score": 0.85}
 

@@ -6,6 +6,13 @@ from typing import get_args
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from hyperframes.agents.competitive.comparison import NoteCode as PageCode
+from hyperframes.agents.finance.summary import NoteCode, Problem
+from hyperframes.agents.report.axis import Axis
+from hyperframes.agents.report.compose import compose
+from hyperframes.agents.report.inputs import Request
+from hyperframes.agents.report.wording import Wording, percent, phrases
 from tests.unit.report.summaries import (
     OCCASION,
     assert_shown,
@@ -16,13 +23,6 @@ from tests.unit.report.summaries import (
     spend_of,
     texts,
 )
-
-from hyperframes.agents.competitive.comparison import NoteCode as PageCode
-from hyperframes.agents.finance.summary import NoteCode, Problem
-from hyperframes.agents.report.axis import Axis
-from hyperframes.agents.report.compose import compose
-from hyperframes.agents.report.inputs import Request
-from hyperframes.agents.report.wording import Wording, percent, phrases
 
 amounts = st.decimals(-(10**13), 10**13, places=2)
 

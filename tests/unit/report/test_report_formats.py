@@ -14,6 +14,8 @@ import uharfbuzz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+
+from hyperframes.sdk import BadInputError
 from tests.unit.report.summaries import (
     FRAME_ID,
     assert_shown,
@@ -25,8 +27,6 @@ from tests.unit.report.summaries import (
     squeeze,
     texts,
 )
-
-from hyperframes.sdk import BadInputError
 
 MARKUP = [
     '#panic("run") $x^2$ @label // note',

@@ -3,13 +3,12 @@
 import json
 from urllib.parse import urlsplit
 
-from tests.unit.report.summaries import assert_shown
-
 from hyperframes.agents.competitive.agent import agent as competitive
 from hyperframes.agents.finance.agent import agent as finance
 from hyperframes.agents.report.agent import agent as report
 from hyperframes.cli.samples import serve_competitors, write_samples
 from hyperframes.sdk.testing import Harness
+from tests.unit.report.summaries import assert_shown
 
 
 async def test_the_demos_data_fills_every_section(tmp_path, monkeypatch):
