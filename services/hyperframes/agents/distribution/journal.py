@@ -19,8 +19,8 @@ from hyperframes.agents.distribution.outcomes import SendError, ThrottledError, 
 from hyperframes.agents.distribution.pacing import Pacer, Rate
 from hyperframes.sdk import Context, SkillError
 
-# Past the longest that a run may wait for a person by default.
-_KEPT_FOR = timedelta(days=31)
+# The longest that memory keeps an entry, and a run's default maximum age.
+_KEPT_FOR = timedelta(days=30)
 _THROTTLED_TRIES = 3
 
 Action = Callable[[str], Awaitable[str | None]]
