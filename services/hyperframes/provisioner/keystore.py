@@ -103,7 +103,7 @@ class KeyStore:
             keys = dict(before)
             yield keys
             if keys != before:
-                write_private(self.trust_file, Keyring(keys.values()).dump(), durable=True)
+                self._save(keys)
 
     def held(self, name: str) -> PublicKey | None:
         """The public half of this identity's signing key, if its secret is in this folder."""
@@ -147,7 +147,7 @@ class KeyStore:
         key = SigningKey(name, seed).public()
         with self.editing() as keys:
             _admit(keys, key, overlap_ms)
-            write_private(self.trust_file, Keyring(keys.values()).dump(), durable=True)
+            self._save(keys)
             write_private(self.folder / name / SIGNING_KEY, seed.hex(), durable=True)
         return key
 
@@ -172,6 +172,11 @@ class KeyStore:
                 write_private(self._logins_file, msgspec.json.encode(barred), durable=True)
             elif (self.folder / name / BUS_KEY).exists():
                 write_private(self.folder / name / BUS_KEY, new_bus_key(), durable=True)
+            # Even if these keys were revoked already: a local stack reloads its logins when this file is written.
+            self._save(keys)
+
+    def _save(self, keys: dict[str, PublicKey]) -> None:
+        write_private(self.trust_file, Keyring(keys.values()).dump(), durable=True)
 
     def _revoked_logins(self) -> list[str]:
         if not self._logins_file.exists():
