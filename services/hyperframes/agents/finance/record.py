@@ -51,7 +51,7 @@ def _record(ledger: Ledger, currency: str) -> pl.LazyFrame:
 
 
 def _text(cell: pl.Expr) -> pl.Expr:
-    return cell.str.replace(FORMULA, "'$0")
+    return pl.when(cell.str.contains(FORMULA)).then("'" + cell).otherwise(cell)
 
 
 def _number(ledger: Ledger, column: str) -> pl.Expr:

@@ -12,7 +12,7 @@ from hyperframes.sdk import Artifact
 
 Role = Literal[
     "date", "vendor", "amount", "id", "category", "currency", "campaign", "status",
-    "net", "tax", "tax_rate", "debit", "credit", "side",
+    "net", "tax", "tax_rate", "debit", "credit", "side", "id_total",
     "quantity", "unit_price", "discount", "discount_percent", "customer", "region",
 ]  # fmt: skip
 Order = Literal["dmy", "mdy", "ymd"]

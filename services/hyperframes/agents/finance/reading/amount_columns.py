@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -47,7 +48,7 @@ def find_amount(table: Table, given: dict[str, str]) -> dict[str, str]:
     checks = {kind: kinds[kind][0] for kind in ("net", "tax") if len(kinds[kind]) == 1}
     if rate := evidence.named("tax_rate"):
         checks["tax_rate"] = rate
-    if given.keys() & {"amount", "debit", "credit"} or {"net", "tax"} <= given.keys():
+    if given.keys() & {"amount", "id_total", "debit", "credit"} or {"net", "tax"} <= given.keys():
         return _missing(checks, given) if "amount" in given or "net" in given else {}
     if given.keys() & {"quantity", "unit_price"}:
         return _product(evidence, given)
@@ -80,7 +81,9 @@ def _evidence(table: Table, free: list[str]) -> Evidence:
             mark = settle_mark(table, spelling, [])
         except BadInputError:  # Asked about later, if the column is used.
             mark = "."
-        evidence.values[column] = read_numbers(spelling, mark, typed=table.typed)["value"].cast(pl.Float64)
+        evidence.values[column] = read_numbers(spelling, mark, typed=table.typed, role="tax_rate")[
+            "value"
+        ].cast(pl.Float64)
         if any(not shape.whole for shape in spelling.shapes.values()):
             evidence.fractional.add(column)
         if (
@@ -131,8 +134,13 @@ def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bo
 
 def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, str]) -> dict[str, str]:
     values, plain = evidence.values, _plain(evidence, kinds)
-    if len(kinds["debit"]) == len(kinds["credit"]) == 1 and not (plain or kinds["gross"]):
-        return {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
+    if len(kinds["debit"]) == len(kinds["credit"]) == 1:
+        sides = {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
+        moved = pl.DataFrame(
+            {side: values.get(c) for side, c in sides.items() if c in values}
+        ).sum_horizontal()
+        if all(evidence.holds(values[column].abs(), moved.abs()) for column in plain + kinds["gross"]):
+            return sides
     candidates = (kinds["gross"] + plain)[:MAX_CANDIDATES]
     if tax := checks.get("tax"):
         nets = [*kinds["net"], *plain][:MAX_CANDIDATES]
@@ -242,8 +250,8 @@ def _no_amount(evidence: Evidence) -> BadInputError:
     )
 
 
-def _remedy(table: Table, columns: dict[str, str | None] | dict[str, str]) -> str:
-    return table.option("columns", {**table.layout.columns, **columns})
+def _remedy(table: Table, columns: Mapping[str, str | None]) -> str:
+    return table.option("columns", dict([*table.layout.columns.items(), *columns.items()]))
 
 
 def _examples(table: Table, columns: list[str]) -> str:

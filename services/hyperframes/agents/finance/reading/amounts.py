@@ -13,7 +13,7 @@ from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
 NUMERIC_ROLES = (
-    "amount", "debit", "credit", "net", "tax", "tax_rate", "quantity", "unit_price", "discount",
+    "amount", "id_total", "debit", "credit", "net", "tax", "tax_rate", "quantity", "unit_price", "discount",
     "discount_percent",
 )  # fmt: skip
 ZERO = pl.lit(Decimal(0), MONEY)
@@ -41,7 +41,7 @@ def read_amounts(table: Table, columns: dict[str, str]) -> Amounts:
             if role in parts:
                 raise
             continue  # A column that is only checked against is not worth a question.
-        read = read_numbers(spelling, marks[role], typed=table.typed, credit_is_negative=role != "credit")
+        read = read_numbers(spelling, marks[role], typed=table.typed, role=role)
         values[role], signs[role] = read["value"], read["currency"]
     cells = pl.DataFrame(values).with_columns(
         *(table.rows[columns[role]].alias(f"{role}_text") for role in parts),
@@ -72,6 +72,7 @@ def read_amounts(table: Table, columns: dict[str, str]) -> Amounts:
 def _parts(columns: dict[str, str]) -> list[str]:
     """The roles whose cells make the amount; the first is the one that names its currency."""
     options = (
+        ["id_total"],
         ["amount"],
         ["debit", "credit"],
         ["unit_price", "quantity"],
@@ -93,6 +94,8 @@ def _formula(table: Table, columns: dict[str, str], parts: list[str]) -> str:
         return " - ".join([f"{names[1]} * {names[0]}", *names[2:]])
     if parts == ["debit", "credit"]:
         return " - ".join(reversed(names) if table.role == "orders" else names)
+    if parts == ["id_total"]:
+        return f"{names[0]} / {table.headers[columns['id']]}"
     return " + ".join(names)
 
 

@@ -12,6 +12,7 @@ from hyperframes.agents.finance.reading.table import Table
 from hyperframes.agents.finance.reading.vocabulary import fold, is_code, rank
 from hyperframes.sdk import BadInputError
 
+ITEM_ROLES = ("quantity", "unit_price")
 COMMON_ROLES = ("date", "id", "currency", "campaign", "status", "side")
 
 
@@ -27,7 +28,35 @@ def find_columns(table: Table) -> dict[str, str]:
             free = [column for column in table.headers if column not in columns.values()]
             if column := _best(table, role, free):
                 columns[role] = column
+    if {"amount", "id"} <= columns.keys() and "amount" not in named and _repeats_per_id(table, columns):
+        columns["id_total"] = columns.pop("amount")
+    if "id_total" in columns and "id" not in columns:
+        raise BadInputError(f"`id_total` needs an `id` column as well. Name one of {table.listing()}.")
     return columns
+
+
+def _repeats_per_id(table: Table, columns: dict[str, str]) -> bool:
+    """Whether the amount is a whole order's or invoice's, written on each of its lines or on the first."""
+    header = table.headers[columns["amount"]]
+    itemised = all(any(rank(role, h) is not None for h in table.headers.values()) for role in ITEM_ROLES)
+    whole = re.search(f"{words.INVOICE}|{words.ORDERED}|document|grand", fold(header))
+    if "line" in fold(header) or not (whole or (itemised and "total" in fold(header))):
+        return False
+    rows = table.rows.head(5000).select(list(table.headers)).unique().drop_nulls(columns["id"])
+    amount = pl.col(columns["amount"])
+    keys = [columns[role] for role in ("id", "vendor") if role in columns]
+    documents = rows.group_by(keys).agg(lines=pl.len(), amounts=amount.drop_nulls().n_unique())
+    several = documents.filter(pl.col("lines") > 1)
+    if not several.height or (several["amounts"] > 1).sum() > several.height * 0.1:
+        return False
+    if itemised and whole and "total" in fold(header):
+        return True
+    given = table.layout.columns
+    raise BadInputError(
+        f"column {header!r} has one value for all the lines of each {table.headers[columns['id']]!r}. Add "
+        f"{table.option('columns', {**given, 'id_total': header})} to the input to count it once for each, or "
+        f"{table.option('columns', {**given, 'amount': header})} to count it on every line."
+    )
 
 
 def date_columns(table: Table) -> list[str]:
@@ -85,7 +114,12 @@ def _suits(table: Table, role: str, column: str, place: int) -> bool:
         # A column that is plainly the date keeps the role with unreadable cells, so that they are reported.
         return date_share(cells) >= 0.5 or (place < 4 and not sample.str.contains(r"^\D*$").all())
     if role == "currency":
-        return not len(sample) or any(map(currency_of, sample.unique()))
+        # An unknown currency must reach the rate look-up and fail there. "Valuta" may be a date, though.
+        return (
+            not sample.str.contains(r"\d").any()
+            or "currenc" in fold(table.headers[column])
+            or any(map(currency_of, sample.unique()))
+        )
     if role == "status":
         return _voids(table, column) or "status" in fold(table.headers[column])
     if role == "side":

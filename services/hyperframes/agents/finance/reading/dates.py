@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import cache
+from typing import Literal
 
 import polars as pl
 from babel.dates import get_day_names, get_month_names
@@ -20,6 +21,7 @@ TIME = (
     r"(?: ?(?:z|uhr|utc|gmt|[bcemp][sde]s?t)\b)?(?: ?[+-]\d\d(?::?\d\d)?)?"
 )
 FILLER = frozenset({"st", "nd", "rd", "th", "er", "of", "de", "del", "the", "den", "le", "r", "z", "o"})
+WIDTHS: tuple[Literal["wide", "abbreviated"], ...] = ("wide", "abbreviated")
 MAX_SPELLINGS = 100_000
 ORDERS: tuple[Order, ...] = ("dmy", "mdy")
 
@@ -29,13 +31,14 @@ def _names() -> Mapping[str, int]:
     """Month names to their number, and weekday names to 0."""
     names = {"sept": 9, "mrz": 3, "maerz": 3}
     for language in LANGUAGES:
-        for width in ("wide", "abbreviated"):
+        for width in WIDTHS:
             for context in ("format", "stand-alone"):
                 for number, name in get_month_names(width, context, language).items():
                     names.setdefault(fold(name), number)
     for language in LANGUAGES:
-        for width in ("wide", "abbreviated"):
-            names = dict.fromkeys(map(fold, get_day_names(width, locale=language).values()), 0) | names
+        for width in WIDTHS:
+            days = fold(" ".join(get_day_names(width, locale=language).values()))
+            names = dict.fromkeys(days.split(), 0) | names
     return names
 
 
@@ -96,7 +99,7 @@ def without_time(cells: pl.Series) -> pl.Series:
 
 
 def date_share(cells: pl.Series) -> float:
-    spellings = cells.drop_nulls().head(60).str.replace(TIME, "")
+    spellings = cells.drop_nulls().head(30).str.replace(TIME, "")
     return sum(any(parse_date(text, order) for order in ORDERS) for text in spellings) / max(
         len(spellings), 1
     )

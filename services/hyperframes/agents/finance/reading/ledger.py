@@ -12,7 +12,7 @@ from hyperframes.agents.finance.reading.amounts import NUMERIC_ROLES, Amounts, r
 from hyperframes.agents.finance.reading.columns import date_columns, find_columns, voided
 from hyperframes.agents.finance.reading.dates import read_dates
 from hyperframes.agents.finance.reading.numbers import Mark
-from hyperframes.agents.finance.reading.table import Table, find_table, which_sheet
+from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
 from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
 from hyperframes.agents.finance.request import Layout, Order
 from hyperframes.agents.finance.summary import FileRole
@@ -97,7 +97,11 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
 
 def _without_repeated_headers(table: Table) -> tuple[Table, pl.DataFrame]:
     echoes = pl.sum_horizontal(pl.col(column) == header for column, header in table.headers.items())
-    repeated = table.rows.select(echoes > len(table.headers) / 2).to_series()
+    if not table.rows.select((echoes > 1).any()).item():
+        return table, pl.DataFrame()
+    repeated = table.rows.select(
+        (echoes > 1) & (echoes == pl.sum_horizontal(pl.col(list(table.headers)).is_not_null()))
+    ).to_series()
     headings = table.rows.filter(repeated).select("sheet", "line", reason=pl.lit("text"))
     return replace(table, rows=table.rows.filter(~repeated)), headings
 
@@ -118,7 +122,7 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         date=dates,
         date_text=text("date"),
         id=text("id"),
-        party=text("vendor", "customer"),
+        party=text("vendor", "customer").str.replace_all("\u00a0", " ", literal=True),
         group=text("category", "region"),
         campaign=text("campaign"),
         negated=amounts.negated,
@@ -126,13 +130,41 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         filled=pl.sum_horizontal(pl.col(list(table.headers)).is_not_null()),
         repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
     ).hstack(amounts.rows)
-    return rows.with_columns(_reason()).drop("broken", "voided", "filled"), order
+    rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "filled")
+    if "id_total" in columns:
+        document = pl.struct("id", "party") if "vendor" in columns else pl.col("id")
+        later = pl.col("id").is_not_null() & ~document.is_first_distinct()
+        rows = rows.with_columns(
+            reason=pl.when(later).then(pl.lit("same_id")).otherwise("reason"),
+            original=pl.when(~later).then("original"),
+        )
+    return rows, order
 
 
-def _reason() -> pl.Expr:
-    unread, undated, filled = pl.col("original").is_null(), pl.col("date").is_null(), pl.col("filled")
-    usual = filled.filter(~unread).median().fill_null(filled.max())
-    someone = pl.col("party").is_not_null() & ~pl.col("party").str.contains(words.TOTAL_LABEL)
+def _reasons(rows: pl.DataFrame) -> pl.Series:
+    """Why rows do not count. Only the few that lack something are looked at closely."""
+    sound = (
+        (pl.col("original") != 0)
+        & pl.col("date").is_not_null()
+        & pl.col("broken").is_null()
+        & ~pl.col("voided")
+    )
+    places = rows.select((~sound.fill_null(False)).arg_true()).to_series()
+    usual = rows.select(pl.col("filled").filter(pl.col("original").is_not_null()).median()).item()
+    found = (
+        rows[places].select(_reason(usual or 2)).to_series() if len(places) else pl.Series(dtype=pl.String)
+    )
+    return pl.Series("reason", dtype=pl.String).clear(rows.height).scatter(places, found)
+
+
+def _reason(usual: float) -> pl.Expr:
+    undated, filled = pl.col("date").is_null(), pl.col("filled")
+    # A dash is zero in a payment's row, but a line of dashes is only a rule.
+    rule = (
+        undated & pl.col("party").str.contains(words.PLACEHOLDER).fill_null(True) & (pl.col("original") == 0)
+    )
+    unread = pl.col("original").is_null() | (rule & ~pl.col("written").str.contains(r"\d"))
+    someone = ~pl.col("party").str.contains(f"{words.TOTAL_LABEL}|{words.PLACEHOLDER}").fill_null(True)
     figure = pl.col("written").str.contains(r"^[^\p{L}]*\d").fill_null(False)
     # With no amount, a line is a heading or a remark unless it otherwise looks like a payment.
     payment = (
@@ -156,6 +188,12 @@ def _reason() -> pl.Expr:
 def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame, formula: str) -> None:
     """Refuse readings under which the total would mean nothing."""
     counted = rows.select("sheet", "date", "original", "negated").filter(rows["reason"].is_null())
+    unread = table.rows.filter(rows["reason"].is_not_null() & rows["date"].is_null()).head(1000)
+    for line, *cells in unread.select("line", *table.headers).rows():
+        if is_header(tuple(cells), table.layout):
+            raise BadInputError(
+                f"line {line} starts another table with other columns. Put each table in a file of its own."
+            )
     if len(table.sheets) > 1 and not table.layout.sheet:
         spans = (
             counted.group_by("sheet").agg(first=pl.col("date").min(), last=pl.col("date").max()).sort("first")

@@ -31,6 +31,7 @@ class Shape:
     length: int
     negative: bool
     credit: bool
+    percent: bool
     currency: str | None
     marks: str  # The decimal marks under which it is a number.
     plain: bool  # As a program would write it.
@@ -72,7 +73,8 @@ def judge(shape: str) -> Shape | None:
         start=len(before),
         length=len(digits),
         negative=bool(minuses) or (bool(brackets) and bool(re.search(r"[(（]", before))),
-        credit=bool(side) and side[1].lower() == "cr",  # type: ignore[index]  # guarded by bool(side)
+        credit=side is not None and side[1].lower() == "cr",
+        percent="%" in affix,
         currency=currency,
         marks=marks,
         plain=bool(re.fullmatch(r"-?[09]+(\.9+)?([eE][+-]?9+)?", shape)),
@@ -89,6 +91,8 @@ def _fits(digits: str, mark: str) -> bool:
 
 
 def spell(cells: pl.Series) -> Spelling:
+    if cells.str.contains("[０-９．，]").any():
+        cells = cells.str.normalize("NFKC")
     text = pl.col("text")
     shape = text.str.replace_many(list("012345678"), ["9"])
     # A leading zero is kept, for 0.125 cannot be a hundred and twenty-five.
@@ -164,16 +168,14 @@ def _doubt(table: Table, spelling: Spelling, found: str) -> BadInputError:
     )
 
 
-def read_numbers(
-    spelling: Spelling, mark: Mark, *, typed: bool, credit_is_negative: bool = True
-) -> pl.DataFrame:
-    """`value` (null if unreadable), the `currency` that the cell names, and whether it is marked `credit`."""
+def read_numbers(spelling: Spelling, mark: Mark, *, typed: bool, role: str) -> pl.DataFrame:
+    """`value` (null if unreadable) and the `currency` that the cell names."""
     verdicts = []
     for name, shape in spelling.shapes.items():
         stored = typed and shape.plain and len(shape.marks) == 1
         own = shape.marks if shape.certain or stored else mark
-        if own in shape.marks:
-            negative = shape.negative or (shape.credit and credit_is_negative)
+        if own in shape.marks and (not shape.percent or role in ("tax_rate", "discount_percent")):
+            negative = shape.negative or (shape.credit and role != "credit")
             verdicts.append((name, shape.start, shape.length, own == ",", negative, shape.currency))
     schema = {"shape": pl.String, "start": pl.Int32, "length": pl.UInt32, "comma": pl.Boolean}
     known = pl.DataFrame(verdicts, schema | {"minus": pl.Boolean, "currency": pl.String}, orient="row")

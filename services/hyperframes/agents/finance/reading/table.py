@@ -61,7 +61,7 @@ def find_table(grids: list[Grid], role: FileRole, layout: Layout) -> Table:
     best = max(map(_fitness, tables))
     chosen = [table for table in tables if _fitness(table) == best]
     used = {table.sheets[0] for table in chosen}
-    skipped = tuple(grid.name for grid in filled if grid.name not in used)
+    skipped = tuple(grid.name for grid in filled if grid.name not in used and "metadata" not in grid.name)
     return replace(_joined(chosen), skipped_sheets=skipped)
 
 
@@ -70,6 +70,10 @@ def which_sheet(table: Table, why: str) -> BadInputError:
         f"it has several tables, {list(table.sheets[:20])}, {why}. Add {table.option('sheet', table.sheets[0])} "
         "to the input to read one, or give a list of those to add together."
     )
+
+
+def is_header(line: Cells, layout: Layout) -> bool:
+    return not _data_cells(line) and {"date", "money"} <= _roles(line, layout)
 
 
 def _fitness(table: Table) -> tuple[bool, bool]:
@@ -131,12 +135,14 @@ def _broken(body: pl.DataFrame, width: int) -> pl.Expr:
 
 def _header(lines: list[Cells], layout: Layout) -> tuple[int, int, Cells]:
     """The first and past-the-last of the header's lines, and its cells."""
-    scores = [len(_roles(line, layout)) - _data_cells(line) / 2 for line in lines]
     widths = [sum(map(bool, line)) for line in lines]
-    # A header stands over data, so lines after the first full line of data are not considered.
-    full = [n for n, line in enumerate(lines) if _data_cells(line) >= 2 and widths[n] >= max(widths) * 0.7]
-    limit = next((n for n in full if max(scores[:n], default=0) >= 2), len(lines))
-    at = max(range(limit), key=lambda n: (scores[n] if widths[n] > 1 else 0, -n))
+    scores: list[float] = []
+    for line, width in zip(lines, widths, strict=True):
+        # A header stands over data, so once there is a likely one the search ends at a full line of data.
+        if max(scores, default=0) >= 2 and _data_cells(line) >= 2 and width >= max(widths) * 0.7:
+            break
+        scores.append(len(_roles(line, layout)) - _data_cells(line) / 2)
+    at = max(range(len(scores)), key=lambda n: (scores[n] if widths[n] > 1 else 0, -n))
     if scores[at] < 1.5:
         at = next(n for n, width in enumerate(widths) if width >= max(widths) * 0.7)
         if _data_cells(lines[at]) and not _roles(lines[at], layout) & {"named"}:
@@ -149,7 +155,7 @@ def _header(lines: list[Cells], layout: Layout) -> tuple[int, int, Cells]:
             merged = tuple(
                 low if low and money_kind(low) else both for low, both in zip(pair[1], stacked, strict=True)
             )
-            if len(_roles(merged, layout)) > scores[at] and _roles(pair[1], layout) & {"money"}:
+            if len(_roles(merged, layout)) > max(scores) and _roles(pair[1], layout) & {"money"}:
                 return upper, upper + 2, merged
     return at, at + 1, lines[at]
 

@@ -83,17 +83,19 @@ def _looks(rows: pl.DataFrame, cells: pl.DataFrame) -> list[pl.Series]:
     valued = rows.filter(pl.col("original").is_not_null())
     usual = [role for role in ("date", "party", "id", "group") if valued[role].count() > valued.height * 0.3]
     lacking = pl.any_horizontal(pl.lit(False), *(pl.col(role).is_null() for role in usual))
-    named = [pl.col(role).str.contains(words.TOTAL_WORD) for role in ("party", "id")]
-    alone = cells.select(
-        pl.any_horizontal(pl.all().str.contains(f"{words.TOTAL_ALONE}|{words.BALANCE_LABEL}"))
-    )
-    suspect = pl.any_horizontal(
-        lacking, *named, alone.to_series(), pl.col("original").is_null(), "date" not in usual
-    )
+    hinted = cells.select(pl.any_horizontal(pl.all().str.contains(words.HINT))).to_series()
+    # A dated row with its id needs a label to be doubted; most rows of most files end here.
+    settled = pl.col("date").is_not_null() & pl.col("id").is_not_null()
+    suspect = pl.lit(hinted) | (lacking & ~settled) | pl.col("original").is_null() | ("date" not in usual)
+    places = rows.select(suspect.fill_null(False).arg_true()).to_series()
+    if places.is_empty():
+        return [pl.Series("look", dtype=pl.Int8).clear(rows.height)]
     context = rows.with_row_index("at").with_columns(
         beside=(pl.col("party") == pl.col("party").shift()) | (pl.col("party") == pl.col("party").shift(-1)),
-        closing=(pl.col("date") == pl.col("date").shift()) | (pl.col("date") == pl.col("date").dt.month_end()),
-    ).filter(suspect.fill_null(False))  # fmt: skip
+        before=pl.col("party").shift(),
+        closing=(pl.col("date") == pl.col("date").shift())
+        | (pl.col("date") == pl.col("date").dt.month_end()),
+    )[places]
     text = cells[context["at"]].select(
         texts=pl.sum_horizontal(pl.all().is_not_null()),
         **{
@@ -128,6 +130,8 @@ def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
         words.TOTAL_WORD
     )
     nobody = party.is_null() | party_label
+    echo = party.str.replace(words.TOTAL_WORD, "").str.strip_chars(" :-") == pl.col("before")  # "Total Acme"
+    thin = lacking & (party.is_null() | pl.col("group").is_null())
     # These words are nobody's name, though "Total" is.
     unmistakable = party.str.contains(words.TOTAL_ALONE) & ~party.str.contains(
         r"(?i)^(total|suma|summa|soma)$"
@@ -141,7 +145,8 @@ def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
         .when(pl.col("labelled") & nobody & ~identified & (lacking | ~dated)).then(Look.LIKELY)
         .when(pl.col("worded") & undated & ~identified).then(Look.LIKELY)
         .when(pl.col("alone") & ~(party_label & identified)).then(Look.MARKED)
-        .when((party_label | (pl.col("worded") & (lacking | ~dated))) & ~identified).then(Look.MARKED)
+        .when((party_label | (pl.col("worded") & (thin | ~dated))) & ~identified).then(Look.MARKED)
+        .when(party.str.contains(words.TOTAL_WORD) & echo).then(Look.MARKED)
         .when(undated & ~identified & (party.is_null() | pl.col("beside"))).then(Look.PARTIAL)
         .when(dated & (pl.col("texts") == 1) & pl.col("closing") & lacking).then(Look.PARTIAL)
         .when(~dated & party.is_null() & lacking).then(Look.PARTIAL)

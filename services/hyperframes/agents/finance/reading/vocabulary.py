@@ -50,6 +50,12 @@ NOT_THE_DATE = (
     r"due|fallig|echeance|vencim|scadenza|verval|forfall|termin|到期|birth|expir|updat|modif|\bend\b"
 )
 
+RUN_TOGETHER = (
+    r"unit|price|invoice|inv|order|transaction|trans|payment|pay|paid|vendor|supplier|customer|account|expense|"
+    r"amount|amt|total|gross|net|tax|vat|rate|cost|value|line|item|quantity|qty|debit|credit|due|posting|date|"
+    r"name|number|num|no|id|code|type|currency|category|status|budget|balance|usd|eur|gbp"
+)
+
 # role: (what rules a header out, what names it)
 ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
     "date": (NOT_THE_DATE, (
@@ -159,6 +165,11 @@ _QUALIFIER = (
 TOTAL_ALONE = rf"(?i)^\W*(?:{_TOTAL}|(?:本[页月年期日])?(?:{_TOTAL_ZH}))\W*$"
 TOTAL_LABEL = rf"(?i)^\W*(?:{_TOTAL})(?:\W*$|\s*[:(-]|\s+(?:{_QUALIFIER})\b)|\b(?:{_TOTAL})\W*$|{_TOTAL_ZH}"
 TOTAL_WORD = rf"(?i)\b(?:{_TOTAL})\b|{_TOTAL_ZH}"
+# A quick first test: every total word and balance label holds one of these.
+HINT = (
+    r"(?i-u:tota|sum|som[am]|gesamt|ergebnis|razem|i alt|celkem|yhteens|balance|brought|carried|bertrag|sald|"
+    r"solde|report)|[oO][gG][óÓ]|[计計额額转页]|汇总"
+)
 BALANCE_LABEL = (
     r"(?i)^\W*(?:(?:opening|closing|beginning|ending|starting) balance|(?:balance )?(?:brought|carried) "
     r"(?:forward|down)|balance [bc]/[fd]\w*|balance\W*$|übertrag|saldovortrag|(?:anfangs|end|begin|eind)saldo|"
@@ -192,7 +203,13 @@ def fold(text: str) -> str:
     )
     plain = unicodedata.normalize("NFKD", spaced.casefold().replace("ł", "l").replace("ø", "o"))
     letters = "".join(char for char in plain if not unicodedata.combining(char))
-    return " ".join(re.findall(r"[^\W_]+|%", re.sub(r"\b([a-z])\.(?=[a-z]\b)", r"\1", letters)))
+    words = re.findall(r"[^\W_]+|%", re.sub(r"\b([a-z])\.(?=[a-z]\b)", r"\1", letters))
+    return " ".join(part for word in words for part in _unjoined(word))
+
+
+def _unjoined(word: str) -> list[str]:
+    """UNITPRICE and vendorid, as databases write them, are two words each."""
+    return re.findall(RUN_TOGETHER, word) if re.fullmatch(f"(?:{RUN_TOGETHER})+", word) else [word]
 
 
 @lru_cache(maxsize=4096)

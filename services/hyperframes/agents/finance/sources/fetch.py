@@ -43,7 +43,7 @@ def _matching_file(source: FileSource, query: Query, project: Path) -> Path:
             raise query.error("invalid", "cannot use this campaign_id in a file name.")
         return glob.escape(text)
 
-    pattern = query.fill(source.path, one_name)
+    pattern: str = query.fill(source.path, one_name)
     names = glob.glob(pattern, root_dir=project)  # noqa: PTH207 - Path.glob refuses an absolute pattern.
     # `2024.*` must not pick up `2024..2025.csv`, nor any pattern the lock file of an open workbook.
     paths = [project / name for name in sorted(names)]

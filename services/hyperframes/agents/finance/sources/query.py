@@ -86,12 +86,12 @@ def records_in(answer: Any, path: str | None, query: Query) -> list[Any]:
     """The list at `path`, or else the answer's only list. An answer with none is an error in disguise."""
     found = at_path(answer, path) if path else answer
     while not path and isinstance(found, dict):
-        lists = [
+        lists: list[Any] = [
             child
             for key, child in found.items()
             if isinstance(child, list) and key not in ("errors", "links")
         ]
-        inner = lists or [child for child in found.values() if isinstance(child, dict)]
+        inner: list[Any] = lists or [child for child in found.values() if isinstance(child, dict)]
         found = inner[0] if len(inner) == 1 else None
     failed = isinstance(answer, dict) and (
         answer.get("error") or answer.get("errors") or answer.get("success") is False

@@ -1,6 +1,7 @@
 """One SOAP operation, through the optional zeep."""
 
 import re
+from importlib import import_module
 from typing import Any
 
 from hyperframes.agents.finance.sources.config import SoapSource
@@ -9,7 +10,7 @@ from hyperframes.agents.finance.sources.query import Query, records_in
 
 def soap_records(source: SoapSource, query: Query) -> list[Any]:
     try:
-        import zeep
+        zeep = import_module("zeep")
     except ImportError:
         raise query.error("invalid", "needs SOAP support. Install hyperframes-runtime[soap].") from None
     arguments = query.fill(source.arguments)

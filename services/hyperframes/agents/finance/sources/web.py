@@ -47,7 +47,7 @@ def http_records(source: HttpSource, query: Query) -> Iterator[Any]:
                 stated = at_path(answer, paging.total) if paging.total else _find(answer, TOTAL_KEYS)
                 total = int(stated) if str(stated).isdigit() else total
                 more = records and count != total and _numbered(source, first, len(seen), count)
-                url = more or _linked(source, first, url, response, answer, query)
+                url = more or _linked(source, first, url, response, answer, count, query)
     except httpx.TransportError as error:  # Its text may hold the address, and the address a secret.
         raise query.error("unavailable", f"could not be reached ({type(error).__name__}).") from None
     except (httpx.InvalidURL, httpx.DecodingError):
@@ -95,7 +95,13 @@ def _numbered(source: HttpSource, first: httpx.URL, pages: int, rows: int) -> ht
 
 
 def _linked(
-    source: HttpSource, first: httpx.URL, url: httpx.URL, response: httpx.Response, answer: Any, query: Query
+    source: HttpSource,
+    first: httpx.URL,
+    url: httpx.URL,
+    response: httpx.Response,
+    answer: Any,
+    count: int,
+    query: Query,
 ) -> httpx.URL | None:
     paging = source.paging
     if paging.page_param or paging.offset_param:
@@ -109,6 +115,12 @@ def _linked(
         if (following.scheme, following.netloc) != (first.scheme, first.netloc):
             raise query.error("invalid", "links its next page to another host, which gets no credentials.")
         return following
+    # A bare `total` may be money, but a whole number above the rows received is too likely a count.
+    if not paging.total and isinstance(stated := _find(answer, ("total",)), int) and stated > count:
+        raise query.error(
+            "incomplete",
+            f'states a total of {stated} but sent {count} rows. Set `paging.total` to the count\'s path, or to "none".',
+        )
     pages, page = (
         _find(answer, ("total_pages", "totalPages", "pages")),
         _find(answer, ("page", "current_page")),

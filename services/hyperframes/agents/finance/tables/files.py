@@ -12,6 +12,7 @@ from hyperframes.agents.finance.tables.workbook import read_workbook
 from hyperframes.sdk import BadInputError
 
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+SAMPLE_BYTES = 1 << 16
 FORMATS = "Save it as CSV, TSV, XLSX, XLS, JSON or JSON Lines."
 
 
@@ -32,9 +33,13 @@ def read_grids(path: Path) -> list[Grid]:
 
 
 def _utf8(data: bytes) -> bytes:
-    encoding = chardet.detect(
-        data, max_bytes=len(data) + 1, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB
-    )["encoding"]
+    # A ledger may be plain ASCII until its last page, so the sample is taken where that ends.
+    blocks = range(0, len(data), SAMPLE_BYTES)
+    start = next((at for at in blocks if not data[at : at + SAMPLE_BYTES].isascii()), 0)
+    sample = data[start : start + 4 * SAMPLE_BYTES]
+    encoding = chardet.detect(sample, prefer_superset=True, encoding_era=chardet.EncodingEra.MODERN_WEB)[
+        "encoding"
+    ]
     if encoding is None:
         raise BadInputError(f"it is not text or a workbook. {FORMATS}")
-    return data.decode(encoding, errors="replace").encode()
+    return data if encoding == "utf-8" else data.decode(encoding, errors="replace").encode()

@@ -1,5 +1,6 @@
 """JSON and JSON Lines. A record's number, or its line in JSON Lines, stands for the line."""
 
+import json
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -15,21 +16,22 @@ MAX_DEPTH = 5
 
 def read_records(data: bytes) -> list[Grid]:
     check_bytes(len(data), MAX_JSON_BYTES, "the JSON")
-    decoder = msgspec.json.Decoder(float_hook=Decimal)
     try:
-        document = decoder.decode(data)
-    except (msgspec.DecodeError, RecursionError) as error:
+        # Unlike msgspec, json takes the NaN that pandas and Python write for an empty cell.
+        document = json.loads(data, parse_float=Decimal, parse_constant=lambda _: None)
+    except (ValueError, RecursionError) as error:
+        decoder = msgspec.json.Decoder(float_hook=Decimal)
         records = [_line(decoder, line) for line in data.splitlines()]
         if sum(record is None for record in records) >= sum(map(bool, records)) or data.lstrip()[:1] == b"[":
             raise BadInputError(f"it is not valid JSON ({error}). Export it again.") from error
         return [_from_objects("", records, "")]
     context = " ".join(_currencies(document, MAX_DEPTH))
-    return list(_tables(document, "", context, MAX_DEPTH)) or [_from_objects("", [document], "")]
+    return list(_tables(document, "", context, MAX_DEPTH)) or [_from_objects("", [document or {}], "")]
 
 
 def _line(decoder: msgspec.json.Decoder[Any], line: bytes) -> dict[str, Any] | None:
     try:
-        record = decoder.decode(line.strip() or b"{}")
+        record = decoder.decode(line.strip().replace(b": NaN", b": null") or b"{}")
     except (msgspec.DecodeError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
@@ -72,7 +74,7 @@ def _from_objects(name: str, records: Sequence[Any], context: str) -> Grid:
 def _flat(record: dict[str, Any], depth: int) -> dict[str, Any]:
     if not depth or dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in _flat(value, depth - 1).items()}
