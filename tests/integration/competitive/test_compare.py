@@ -13,7 +13,6 @@ from decimal import Decimal
 import pytest
 import trustme
 from currency_converter import CurrencyConverter
-from tests.integration.distribution.loopback import Reply, Server
 
 from hyperframes.agents.competitive.addresses import ALLOW_HOSTS, GuardedTransport, allowed_hosts
 from hyperframes.agents.competitive.agent import agent
@@ -22,6 +21,7 @@ from hyperframes.agents.competitive.rates import rates_on
 from hyperframes.agents.competitive.survey import visit_all
 from hyperframes.sdk import BadInputError
 from hyperframes.sdk.testing import Harness
+from tests.integration.distribution.loopback import Reply, Server
 
 
 def page(price="98.99", currency="USD"):
