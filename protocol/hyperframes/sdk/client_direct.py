@@ -197,6 +197,11 @@ class Direct:
     async def project(self) -> "Project":
         """Few requests need it, and its models take long enough to import that others would notice."""
         await asyncio.to_thread(import_module, "hyperframes.protocol.project")
+        try:
+            await asyncio.wait_for(self._node.project.caught_up(), _CONTROL_SECONDS)
+        except TimeoutError:
+            message = "the published workflows cannot be read; see `hyperframes status`"
+            raise UnavailableError(message, code="router_down") from None
         return self._node.project.current
 
     async def _run(self, run_id: str, wait: float | None) -> RunView:

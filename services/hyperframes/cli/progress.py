@@ -74,7 +74,9 @@ class Progress:
             began = self._began.pop(visit, None)
             if began and kind == "activity_completed":
                 self._line(activity, f"done in {(event['at'] - began[1]) / 1000:.2f} s")
-        if kind in _REMARKS:
+        if kind == "human_decided" and event.get("automatic"):
+            self._line(activity, f"{event.get('operation')} automatically, by the {event.get('source')}")
+        elif kind in _REMARKS:
             self._line(activity, _REMARKS[kind].format_map(_Fields(event)))
         return self._spin("")
 

@@ -11,7 +11,7 @@ import aiohttp
 import jwt
 import msgspec
 
-from hyperframes.protocol import tokens
+from hyperframes.protocol import names, tokens
 from hyperframes.protocol.errors import SetupError, UnavailableError
 from hyperframes.protocol.wire import User
 from hyperframes.sdk.logs import Log
@@ -62,6 +62,9 @@ class Issuer:
         if self._user_claim == "email" and claims.get("email_verified", True) not in (True, "true"):
             raise jwt.exceptions.InvalidSubjectError
         user_id = msgspec.convert(claims[self._user_claim], tokens.UserId)
+        if user_id == names.LOCAL:
+            # That name owns the runs of whoever works at the stack's own machine.
+            raise jwt.exceptions.InvalidSubjectError
         return User(user_id, msgspec.convert(self._roles(claims), tokens.Roles)), float(claims["exp"])
 
     def _roles(self, claims: dict[str, Any]) -> list[str]:

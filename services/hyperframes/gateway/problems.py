@@ -20,9 +20,9 @@ _BY_CODE = {
     "unsupported_media_type": 415,
     "protocol_violation": 422,
     "requirement_not_met": 422,
-    "unknown_workflow": 404,
-    "unknown_receiver": 404,
-    "unknown_skill": 404,
+    "unknown_workflow": 422,
+    "unknown_receiver": 422,
+    "unknown_skill": 422,
     "rate_limited": 429,
     "gateway_failed": 500,
 }
