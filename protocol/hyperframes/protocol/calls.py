@@ -144,12 +144,20 @@ def verify_call(data: bytes, keyring: Keyring, *, to: str, now: int) -> Call:
     grant = verify_header(envelope.grant, keyring) if envelope.grant else None
     if grant and (grant.header.kind != "request" or grant.header.receiver != header.sender):
         raise ForbiddenError(f"the grant is not a task of {header.sender}", code="no_grant")
+    if grant and keyring.is_revoked(grant.seal.key_id, now):
+        # Whoever stole a router's key can backdate a seal, so its grants end with it.
+        grant.seal.expires_at = 0
     return Call(header.sender, header.op, header.nonce, header.user, envelope.args, envelope.body, grant)
+
+
+def header_of(data: bytes) -> CallHeader:
+    """What a call claims. Nothing is checked."""
+    return wire.parse(_HEADER, wire.parse(_ENVELOPE, data, "call").header, "call's header")
 
 
 def nonce_of(data: bytes) -> str:
     """Where to address the answer, even to a call that is refused."""
     try:
-        return wire.parse(_HEADER, wire.parse(_ENVELOPE, data, "call").header, "call's header").nonce
+        return header_of(data).nonce
     except RejectedError:
         return "-"

@@ -104,6 +104,10 @@ class Keyring:
             self._checked.clear()
         self._checked.add((key_id, signed))
 
+    def is_revoked(self, key_id: str, at: int) -> bool:
+        revoked_at = self.keys[key_id].revoked_at
+        return revoked_at is not None and at >= revoked_at
+
     def _key(self, owner: str, key_id: str, at: int) -> PublicKey:
         key = self.keys.get(key_id)
         if key is None or key.owner != owner:

@@ -23,7 +23,7 @@ from hyperframes.protocol.errors import (
     SetupError,
     UnavailableError,
 )
-from hyperframes.protocol.frames import VerifiedFrame, verify
+from hyperframes.protocol.frames import VerifiedFrame, VerifiedHeader, verify
 from hyperframes.protocol.keys import Keyring
 from hyperframes.protocol.wire import Receipt, Sealed, User
 from hyperframes.sdk.bus import Bus, now
@@ -51,6 +51,8 @@ class Answer(NamedTuple):
 
 
 Handler = Callable[[Call], Awaitable[Any]]
+OnDenied = Callable[[calls.CallHeader, VerifiedHeader | None, ForbiddenError], None]
+"""Hears of each correctly signed call that was forbidden, with its grant if that was the caller's own."""
 
 
 class Node:
@@ -189,22 +191,25 @@ class Node:
             raise answer.args(Failure).error()
         return answer
 
-    async def serve(self, handlers: Mapping[str, Handler]) -> None:
+    async def serve(self, handlers: Mapping[str, Handler], on_denied: OnDenied | None = None) -> None:
         """Answer the calls to this service. A handler returns a value for JSON, or an `Answer`."""
 
         def received(message: Msg) -> None:
             if message.reply and len(self._tasks) < _MOST_CALLS_AT_ONCE:
-                self.spawn(self._answer(message, handlers))
+                self.spawn(self._answer(message, handlers, on_denied))
 
         await self.bus.subscribe(names.call_subject(self.name), received, queue=self.name)
 
     def user_of(self, call: Call) -> User:
-        """Whom a call is for: the user that the gateway asserts, its task's, or the sender's declared self."""
+        """Whom a call is for: the user that the gateway asserts, or the sender's declared self."""
         if call.user is not None:
             if call.sender != names.GATEWAY:
                 raise ForbiddenError("only the gateway may say who the user is", code="forged_user")
             return call.user
-        return self.project.current.declared_user(call.sender) or call.task(now()).seal.user
+        if (user := self.project.current.declared_user(call.sender)) is None:
+            # Working on a user's task gives an agent none of that user's other rights.
+            raise ForbiddenError(f"{call.sender} may not act as a user")
+        return user
 
     def cast(self, topic: str, op: str, args: Any, *, grant: Sealed | None = None) -> None:
         """Tell whoever listens. Nothing may depend on it."""
@@ -231,8 +236,10 @@ class Node:
 
         await self.bus.subscribe(subject, received)
 
-    async def _answer(self, message: Msg, handlers: Mapping[str, Handler]) -> None:
-        op, body = "answer", b""
+    async def _answer(
+        self, message: Msg, handlers: Mapping[str, Handler], on_denied: OnDenied | None
+    ) -> None:
+        op, body, call = "answer", b"", None
         try:
             call = self._verify(message, to=self.name)
             if call.op not in handlers:
@@ -242,6 +249,8 @@ class Node:
                 value, body = value
         except HyperFramesError as error:
             op, value = "error", error.failure()
+            if on_denied and isinstance(error, ForbiddenError):
+                on_denied(calls.header_of(message.data), call and call.grant, error)
         except Exception as error:
             self.log.crash("call_crashed", error)
             text = f"the {self.name} service failed ({type(error).__name__}); see its log"

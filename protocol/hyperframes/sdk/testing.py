@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from hyperframes.protocol import compose, ids, names, wire
 from hyperframes.protocol.calls import Progress
-from hyperframes.protocol.errors import ForbiddenError, SetupError
+from hyperframes.protocol.errors import ForbiddenError, RejectedError, SetupError
 from hyperframes.protocol.frames import VerifiedFrame
 from hyperframes.protocol.storage import ArtifactInfo, Entry, role_may_read
 from hyperframes.protocol.team import load_team
@@ -145,6 +145,10 @@ class Harness:
         self._progress.append(progress)
 
     async def entry(self, task: VerifiedFrame, op: str, entry: Entry) -> Any:
+        try:
+            msgspec.json.decode(wire.to_json(entry), type=Entry)
+        except msgspec.ValidationError as error:
+            raise RejectedError(f"bad arguments for memory.{op}: {error}", code="bad_request") from error
         if entry.key.split(":")[1] != self._agent.name:
             raise ForbiddenError(f"{entry.key} is not shared with {self._agent.name}")
         if op != "get":

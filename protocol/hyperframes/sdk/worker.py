@@ -11,6 +11,7 @@ import tempfile
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -39,6 +40,7 @@ from hyperframes.sdk.consumer import Consumer, Delivery
 from hyperframes.sdk.context import Artifact, Context
 from hyperframes.sdk.lifecycle import DRAIN_SECONDS
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.relapses import Relapses
 from hyperframes.sdk.watch import ProjectWatch
 
 _SPILLED = b'{"%s":' % storage.SPILLED.encode()
@@ -58,6 +60,7 @@ class Worker:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="skill")
         self._running: dict[str, tuple[VerifiedFrame, asyncio.Task[None]]] = {}
         self._cancelled: dict[str, None] = {}
+        self._relapses = Relapses(node)
 
     async def serve(self) -> None:
         node = self._node
@@ -137,7 +140,8 @@ class Worker:
         context = Context(task, self)
         status: Literal["ok", "error"] = "ok"
         try:
-            payload = await self._perform(task, context)
+            async with self._relapses.guard(task) if redelivered else nullcontext():
+                payload = await self._perform(task, context)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise

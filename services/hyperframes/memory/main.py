@@ -8,8 +8,9 @@ from redis.exceptions import RedisError
 from hyperframes.memory.artifacts import Artifacts
 from hyperframes.memory.entries import Entries
 from hyperframes.memory.erasure import Erasure
-from hyperframes.protocol.calls import Call
+from hyperframes.protocol.calls import Call, CallHeader
 from hyperframes.protocol.errors import ForbiddenError, UnavailableError
+from hyperframes.protocol.frames import VerifiedHeader
 from hyperframes.sdk.incidents import Incidents
 from hyperframes.sdk.node import Handler, Node
 from hyperframes.sdk.settings import REDIS_PASSWORD
@@ -24,23 +25,22 @@ async def main(node: Node) -> None:
     artifacts, entries, incidents = Artifacts(node), Entries(redis), Incidents(node)
     erasure = Erasure(node, redis)
 
+    def denied(call: CallHeader, grant: VerifiedHeader | None, error: ForbiddenError) -> None:
+        incidents.record(
+            "access_denied",
+            by=call.sender,
+            code=error.code,
+            operation=call.op,
+            reason=error.message,
+            user=call.user.id if call.user else None,
+            frame_id=grant.header.frame_id if grant else None,
+            context_id=grant.header.context_id if grant else None,
+        )
+
     def guarded(handler: Handler) -> Handler:
         async def handle(call: Call) -> Any:
             try:
                 return await handler(call)
-            except ForbiddenError as error:
-                task = call.grant.header if call.grant else None
-                incidents.record(
-                    "access_denied",
-                    by=call.sender,
-                    code=error.code,
-                    operation=call.op,
-                    reason=error.message,
-                    user=call.user.id if call.user else None,
-                    frame_id=task.frame_id if task else None,
-                    context_id=task.context_id if task else None,
-                )
-                raise
             except (RedisError, OSError) as error:
                 raise UnavailableError(
                     "Redis does not answer; see `hyperframes status`", code="redis_down"
@@ -59,6 +59,6 @@ async def main(node: Node) -> None:
         "erase": erasure.erase,
         "uploads": erasure.uploads,
     }
-    await node.serve({op: guarded(handler) for op, handler in handlers.items()})
+    await node.serve({op: guarded(handler) for op, handler in handlers.items()}, denied)
     node.ready()
     await node.stopping.wait()

@@ -42,7 +42,9 @@ def _imports(name: str, *, is_agent: bool) -> list[dict[str, Any]]:
     streams = [names.tell_subject(name, "*")]
     if is_agent:
         # Servers differ in how many tokens come before the consumer's name in an ack.
-        services += [names.pull_subject("*", name), f"$JS.ACK.*.{name}.*.*.*.*.*", f"$JS.ACK.*.*.*.{name}.>"]
+        # The longer form must not match a short ack of another consumer, whose `+NXT` would pull its frames.
+        services += [f"$JS.ACK.*.{name}.*.*.*.*.*", f"$JS.ACK.*.*.*.{name}.*.*.*.*.>"]
+        services.append(names.pull_subject("*", name))
         services += map(names.cast_subject, ("pulse", "progress"))
     else:
         services.append(names.call_subject(names.ENGINE))

@@ -62,10 +62,10 @@ def read_header(frame: Submission) -> Header:
 
 def authenticate(header: Header, frame: Submission, keyring: Keyring, now: int) -> str:
     """Check that the sender signed exactly this, just now, under an id of its own. Gives the frame's hash."""
-    if len(frame.payload) > wire.MAX_PAYLOAD_BYTES:
-        raise wire.oversized(len(frame.payload))
     leaf = leaf_hash(frame.header)
     keyring.check(Domain.FRAME, leaf, frame.proof, owner=header.sender, key_id=header.key_id, at=now)
+    if len(frame.payload) > wire.MAX_PAYLOAD_BYTES:
+        raise wire.oversized(len(frame.payload))
     check_payload(header, frame.salt, frame.payload)
     if abs(header.timestamp - now) > wire.MAX_SKEW_MS:
         raise RejectedError(
@@ -95,6 +95,9 @@ def trace(
     if len(header.parents) != len(frame.parents):
         raise RejectedError("each parent in the header must travel with the frame", code="invented_parent")
     parents = [known.check(sealed, keyring) for sealed in frame.parents]
+    # Whoever stole a router's key can backdate a seal. Only the platform may still build on what it sealed.
+    if header.sender not in names.SERVICES and any(keyring.is_revoked(p.seal.key_id, now) for p in parents):
+        raise ForbiddenError("a parent was sealed with a key that is now revoked", code="expired_parent")
     user = _descend(header, parents, team, now) if parents else _originate(header, team)
     if not ids.belongs_to(header.frame_id, header.sender, header.anchor):
         expected = ids.frame_id(header.sender, header.anchor, "")[:-32]
@@ -148,6 +151,8 @@ def _descend(header: Header, parents: list[VerifiedHeader], team: Team, now: int
             raise ForbiddenError(f"the task behind {header.frame_id} has expired", code="expired_parent")
     elif team.declared_user(sender) is None:
         raise RejectedError(f"{sender!r} is not declared in agents.yaml", code="unknown_sender")
+    elif sender in team.senders and parents[0].seal.user != team.declared_user(sender):
+        raise ForbiddenError(f"the roles of {sender} have changed; start a new context", code="forged_user")
     return parents[0].seal.user
 
 

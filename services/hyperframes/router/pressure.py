@@ -55,7 +55,8 @@ class Pressure:
             self._observe(first, now)
         elif header.kind == "request":
             # Work that was accepted always goes on. Only new work is held back by a backlog.
-            if not header.parents and header.sender != names.ENGINE:
+            # Whatever a sender asks is new work, even under a frame of its own.
+            if header.sender != names.ENGINE and header.sender not in self._project.agents:
                 self._check_backlog(first)
                 self._take_quota(header.sender, now)
             if header.receiver in self._probe_at:

@@ -26,6 +26,8 @@ _MOST_BYTES_IN_FLIGHT = 64 * 1024 * 1024
 _LEDGER_SILENCE_SECONDS = 5.0
 _OUT_OF_ROOM = (b'"err_code":10077', b'"err_code":10023', b'"err_code":10047', b'"err_code":10002')
 
+_UNPROVEN = frozenset({"unknown_key", "bad_signature", "revoked_key", "expired_key"})
+
 _RECORDED = Receipt()
 _OVERLOADED = UnavailableError("the ledger is behind; try again shortly", code="overloaded").failure()
 _FULL = UnavailableError(
@@ -164,6 +166,9 @@ class Recorder:
                 if header
                 else {}
             )
+            if error.code in _UNPROVEN:
+                # Or one party could blame another, and use up the allowance that keeps that one's record.
+                sender, claims = "unknown", claims | {"claimed": sender}
             self._incidents.record("frame_refused", by=sender, code=error.code, to=receiver, **claims)
         return error.failure()
 

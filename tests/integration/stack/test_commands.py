@@ -149,7 +149,7 @@ def test_check_warns_of_state_in_a_global(project):
         "    return sighting",
         "    SEEN.append(sighting)\n    return sighting\n\n\nSEEN = []",
     )
-    refused(cli(project, "check"), 0, "witness.py:16: warning", "`SEEN`", "ctx.memory")
+    refused(cli(project, "check"), 0, "witness.py:15: warning", "`SEEN`", "ctx.memory")
 
 
 def test_sync_writes_the_changed_skill_and_keeps_the_rest(project):

@@ -19,7 +19,7 @@
     Words the hand-over by the user's role. Access does not rest on this rule:
     the row-level file's own permissions keep it from everyone but an admin.
   match: {receiver: distribution-agent, skill: hand_over}
-  condition: not $.user.role == "admin"
+  condition: not $.user.role == "admin" and not $.input.language == "zh"
   actions:
     - type: transform_payload
       template: |
@@ -30,3 +30,16 @@
           "language": {{ .language }},
           "note": "Row-level data is available from an administrator."
         }
+
+- rule_id: summary-for-non-admins-zh
+  description: The same in Chinese.
+  match: {receiver: distribution-agent, skill: hand_over}
+  condition: not $.user.role == "admin" and $.input.language == "zh"
+  actions:
+    - type: transform_payload
+      template:
+        title: "{{ .title }}"
+        text: "{{ .text }}"
+        files: "{{ .files }}"
+        language: zh
+        note: 明细数据请向管理员索取。
