@@ -64,6 +64,10 @@ def analyse(request: Request, ctx: Context) -> Result:
     analysis = analyse_files(request, uploads, period, record)
     summary = analysis.summary
     summary.test_data |= sandbox
+    for file in summary.files:
+        if file.unreadable:  # A low score stops the report, which would otherwise be the first to list them.
+            lines = ", ".join(f"line {row.line} ({row.reason})" for row in file.unreadable[:10])
+            ctx.progress(f"{file.unreadable_rows} row(s) of the {file.role} cannot be read: {lines}")
     if analysis.rates:
         ctx.add_step("currency_convert", data=analysis.rates)
     access = {"roles": ["admin"], "agents": ["distribution-agent"]}

@@ -10,6 +10,7 @@ WORDING: MappingProxyType[NoteCode, tuple[bool, str]] = MappingProxyType({
     "repeated_rows": (True, "{count} row(s), worth {total}, exactly repeat an earlier row and are counted."),
     "negative_rows": (False, "{count} negative row(s), worth {total}, are counted."),
     "voided_rows": (False, "{count} voided row(s), worth {total}, are left out."),
+    "other_side_rows": (False, "{count} row(s), worth {total}, go the other way by column {column} and are left out."),
     "totals_reconciled": (False, "{count} total row(s) in the file agree with its rows and are left out."),
     "totals_differ": (
         True,

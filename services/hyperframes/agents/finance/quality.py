@@ -53,6 +53,7 @@ def _row_notes(ledger: Ledger, period: str, campaign: str) -> Iterator[Note]:
         ("repeated_rows", counted & pl.col("repeat"), {}),
         ("negative_rows", counted & (pl.col("amount") < 0), {}),
         ("credits_negated", counted & pl.col("negated"), {"column": ledger.columns.get("side", "")}),
+        ("other_side_rows", reason == "other_side", {"column": ledger.columns.get("side", "")}),
         ("voided_rows", reason == "voided", {}),
         ("outside_period", reason == "outside_period", {"period": period}),
         ("other_campaigns", reason == "other_campaign", {"campaign": campaign}),

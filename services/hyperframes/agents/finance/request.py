@@ -30,7 +30,13 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Currency = Annotated[str, BeforeValidator(_upper), Field(pattern="^[A-Za-z]{3}$")]
+def _or_empty(value: Any) -> Any:
+    return {} if value is None else value
+
+
+# The contract states the looser type, so that "gbp" or a null gets as far as being tidied here.
+Tidied = BeforeValidator(_or_empty, json_schema_input_type=dict[str, Any] | None)
+Currency = Annotated[str, Field(pattern="^[A-Z]{3}$"), BeforeValidator(_upper, json_schema_input_type=str)]
 Rate = Annotated[Decimal, Field(gt=0, lt=10**9)]
 Name = Annotated[str, Field(max_length=200)]
 
@@ -40,8 +46,10 @@ class Layout(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    columns: dict[Role, str | None] = Field(default={}, description="A header for a role; null for none.")
-    date_order: Annotated[Order | None, BeforeValidator(_lower)] = None
+    columns: Annotated[dict[Role, str | None], Tidied] = Field(
+        default={}, description="A header for a role; null for none."
+    )
+    date_order: Annotated[Order | None, BeforeValidator(_lower, json_schema_input_type=str | None)] = None
     decimal_mark: Literal[".", ","] | None = None
     sheet: Annotated[list[str] | str | None, BeforeValidator(_listed)] = None
     file_currency: Currency | None = Field(default=None, description="Of rows that do not clearly name one.")
@@ -62,9 +70,9 @@ class Request(Layout):
     period: Name | None = None
     scheduled_time: datetime | None = Field(default=None, description="What `last-month` counts from.")
     compare: Literal["previous"] | None = None
-    vendor_aliases: dict[str, str | list[str]] = {}
+    vendor_aliases: Annotated[dict[str, str | list[str]], Tidied] = {}
     exchange_rates: dict[Currency, Rate | dict[str, Rate]] | None = None
-    layouts: dict[Literal["orders", "previous_ledger"], Layout] = {}
+    layouts: Annotated[dict[Literal["orders", "previous_ledger"], Layout], Tidied] = {}
 
     @property
     def is_test(self) -> bool:

@@ -65,7 +65,8 @@ def require_rows(ledger: Ledger, period: Period | None) -> None:
     found = "; ".join(f"{count} {reason} (first on line {line})" for reason, count, line in reasons)
     raise BadInputError(
         f"none of its rows can be counted with the columns {ledger.columns}: {found}. Correct the file, or "
-        f"name other columns with {option(ledger.role, 'columns', {'amount': 'HEADER'})}."
+        f"name other columns with {option(ledger.role, 'columns', {'amount': 'HEADER', 'date': 'HEADER'})}; "
+        "a null date does without one."
     )
 
 

@@ -27,6 +27,7 @@ NoteCode = Literal[
     "repeated_rows",  # count, total: exact repeats of an earlier row, counted
     "negative_rows",  # count, total: credits and refunds, counted
     "voided_rows",  # count, total: left out
+    "other_side_rows",  # count, total, column: income in a ledger, or expense among orders, left out
     "totals_reconciled",  # count: total rows in the file, left out, that agree with the rows
     "totals_differ",  # count, and for the first of them: line, stated, computed
     "balance_rows",  # count: opening, closing or carried balances, left out

@@ -17,6 +17,7 @@ from hyperframes.sdk import BadInputError
 NOT_REVENUE = r"\b(costs?|cogs|fees?|expenses?|kosten)\b|成本|费用"
 NUMERIC_ROLES = ("quantity", "unit_price", "discount", "tax_rate")
 DISCOUNTS = frozenset({"discount", "discount_percent"})
+SECONDARY = r"\b(due|po|purchase order|(check|cheque|batch) total)\b"  # The amount only if nothing else is.
 MAX_CANDIDATES = 12
 
 
@@ -154,6 +155,8 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
         if sums and taxes.abs().sum():
             checks = checks | {"net": sums[0][0]}
             candidates = list(dict.fromkeys(gross for _, gross in sums))
+        elif [evidence.table.headers[column] for column in candidates] == ["金额"] and "net" not in checks:
+            return checks | {"net": candidates[0]}  # On a Chinese tax invoice, 金额 is always before tax.
         elif kinds["gross"]:
             checks = checks | {"net": plain[0]} if len(plain) == 1 and "net" not in checks else checks
             candidates = kinds["gross"]
@@ -165,7 +168,7 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
         return checks | {"amount": _single(evidence, candidates + kinds["debit"][:1] * bool(kinds["credit"]))}
     if "net" in checks and "tax" in checks:
         return checks
-    if fallback := kinds["net"] or kinds["debit"]:
+    if fallback := kinds["net"] or kinds["credit" if evidence.table.role == "orders" else "debit"]:
         return {"amount": _single(evidence, fallback)}
     if evidence.named("quantity") and evidence.named("unit_price"):
         return _product(evidence, {})
@@ -179,6 +182,7 @@ def _plain(evidence: Evidence, kinds: dict[str, list[str]]) -> list[str]:
     values, sure = evidence.values, kinds["amount"] + kinds["gross"] + kinds["net"] + kinds["debit"]
     moneylike = bool(evidence.fractional & {*sure, *kinds["loose"]})
     plain = kinds["amount"] + [c for c in kinds["loose"] if c in evidence.fractional or not moneylike]
+    plain = [c for c in plain if not re.search(SECONDARY, fold(evidence.table.headers[c]))] or plain
     factors = [*plain, *filter(None, map(evidence.named, ("quantity", "unit_price")))][:MAX_CANDIDATES]
     for left, right, product in permutations(dict.fromkeys(factors), 3):
         varies = (values[left] != 1).any() and (values[right] != 1).any()

@@ -45,11 +45,13 @@ def _repeats_per_id(table: Table, columns: dict[str, str]) -> bool:
     rows = table.rows.head(5000).select(list(table.headers)).unique().drop_nulls(columns["id"])
     amount = pl.col(columns["amount"])
     keys = [columns[role] for role in ("id", "vendor") if role in columns]
-    documents = rows.group_by(keys).agg(lines=pl.len(), amounts=amount.drop_nulls().n_unique())
+    documents = rows.group_by(keys).agg(
+        lines=pl.len(), written=amount.count(), amounts=amount.drop_nulls().n_unique()
+    )
     several = documents.filter(pl.col("lines") > 1)
     if not several.height or (several["amounts"] > 1).sum() > several.height * 0.1:
         return False
-    if itemised and whole and "total" in fold(header):
+    if itemised and "total" in fold(header) and (whole or (several["written"] == 1).all()):
         return True
     given = table.layout.columns
     raise BadInputError(
@@ -83,6 +85,8 @@ def _best(table: Table, role: str, free: list[str]) -> str | None:
     ]
     if ranked:
         return min(ranked, key=lambda pair: pair[0])[1]
+    if role == "id":
+        return next((c for c in free if table.sample[c].str.contains(r"^#\d+$").fill_null(False).all()), None)
     return _unnamed_date(table, free) if role == "date" else None
 
 
@@ -112,7 +116,7 @@ def _suits(table: Table, role: str, column: str, place: int) -> bool:
     sample = table.sample[column].drop_nulls()
     if role == "date":
         # A column that is plainly the date keeps the role with unreadable cells, so that they are reported.
-        return date_share(cells) >= 0.5 or (place < 4 and not sample.str.contains(r"^\D*$").all())
+        return date_share(cells) >= 0.5 or (place < 4 and not sample.str.contains(r"^\D*$|^\d\d?$").all())
     if role == "currency":
         # An unknown currency must reach the rate look-up and fail there. "Valuta" may be a date, though.
         return (
@@ -125,15 +129,24 @@ def _suits(table: Table, role: str, column: str, place: int) -> bool:
     if role == "side":
         values = cells.drop_nulls().unique()
         sided = values.str.contains(f"{words.DEBIT_SIDE}|{words.CREDIT_SIDE}").sum() >= len(values) * 0.6
-        return sided or bool(values.str.contains(f"{words.REFUND_KIND}|(?i)^credit$").any())
+        if place == 0:
+            return sided or is_two_way(values)
+        # Under a mere "Type", C may be a cheque, and an order's "Credit" a card.
+        credits = words.REFUND_KIND if table.role == "orders" else f"{words.REFUND_KIND}|^(?:cr|credit)$"
+        return is_two_way(values) or bool(values.str.contains(credits).any())
     return True
+
+
+def is_two_way(cells: pl.Series) -> bool:
+    return all(cells.str.contains(way).any() for way in (words.INCOME, words.EXPENSE))
 
 
 def voided(table: Table, column: str) -> pl.Series:
     cells = table.rows[column]
     flag = re.search(words.VOID_FLAG_HEADER, fold(table.headers[column]))
     values = cells.drop_nulls().unique()
-    voids = values.filter(values.str.contains(f"{words.VOID}|{words.YES}" if flag else words.VOID))
+    pattern = words.VOID_ALONE if rank("status", table.headers[column]) == 1 else words.VOID  # 1: remarks
+    voids = values.filter(values.str.contains(f"{pattern}|{words.YES}" if flag else pattern))
     return cells.is_in(voids.implode()).fill_null(False)
 
 

@@ -69,7 +69,7 @@ def _fields(text: str, order: Order) -> tuple[str, str, str]:
     if any(word not in _names() for word in words):
         raise ValueError(text)
     if months := [str(_names()[word]) for word in words if _names()[word]]:
-        if len(numbers) == 1:
+        if len(numbers) == 1 and not re.match(r"\d\d?\D", text):  # Mar-24 is a month; 24-Mar has no year.
             return numbers[0], months[-1], "1"
         day, year = numbers
         return (

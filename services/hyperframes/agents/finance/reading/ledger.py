@@ -9,7 +9,7 @@ import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
 from hyperframes.agents.finance.reading.amounts import NUMERIC_ROLES, Amounts, read_amounts
-from hyperframes.agents.finance.reading.columns import date_columns, find_columns, voided
+from hyperframes.agents.finance.reading.columns import date_columns, find_columns, is_two_way, voided
 from hyperframes.agents.finance.reading.dates import read_dates
 from hyperframes.agents.finance.reading.numbers import Mark
 from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
@@ -126,11 +126,13 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         group=text("category", "region"),
         campaign=text("campaign"),
         negated=amounts.negated,
-        voided=voided(table, columns["status"]) if "status" in columns else pl.lit(False),
+        voided=text("vendor").str.contains(words.VOID_ALONE).fill_null(False)
+        | (voided(table, columns["status"]) if "status" in columns else False),
         filled=pl.sum_horizontal(pl.col(list(table.headers)).is_not_null()),
+        other_side=_other_side(table, columns),
         repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
     ).hstack(amounts.rows)
-    rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "filled")
+    rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "other_side", "filled")
     if "id_total" in columns:
         document = pl.struct("id", "party") if "vendor" in columns else pl.col("id")
         later = pl.col("id").is_not_null() & ~document.is_first_distinct()
@@ -141,13 +143,24 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
     return rows, order
 
 
+def _other_side(table: Table, columns: dict[str, str]) -> pl.Expr:
+    """In a cash book, income is no part of spend, nor expense of revenue."""
+    if "side" not in columns or not is_two_way(table.rows[columns["side"]]):
+        return pl.lit(False)
+    return (
+        pl.col(columns["side"])
+        .str.contains(words.EXPENSE if table.role == "orders" else words.INCOME)
+        .fill_null(False)
+    )
+
+
 def _reasons(rows: pl.DataFrame) -> pl.Series:
     """Why rows do not count. Only the few that lack something are looked at closely."""
     sound = (
         (pl.col("original") != 0)
         & pl.col("date").is_not_null()
         & pl.col("broken").is_null()
-        & ~pl.col("voided")
+        & ~pl.any_horizontal("voided", "other_side")
     )
     places = rows.select((~sound.fill_null(False)).arg_true()).to_series()
     usual = rows.select(pl.col("filled").filter(pl.col("original").is_not_null()).median()).item()
@@ -163,20 +176,22 @@ def _reason(usual: float) -> pl.Expr:
     rule = (
         undated & pl.col("party").str.contains(words.PLACEHOLDER).fill_null(True) & (pl.col("original") == 0)
     )
-    unread = pl.col("original").is_null() | (rule & ~pl.col("written").str.contains(r"\d"))
+    unread = pl.col("original").is_null() | (rule & ~pl.col("written").str.contains(r"[1-9]|0[.,]0"))
     someone = ~pl.col("party").str.contains(f"{words.TOTAL_LABEL}|{words.PLACEHOLDER}").fill_null(True)
     figure = pl.col("written").str.contains(r"^[^\p{L}]*\d").fill_null(False)
+    remark = undated & pl.col("date_text").is_not_null() & pl.col("written").is_null()
     # With no amount, a line is a heading or a remark unless it otherwise looks like a payment.
     payment = (
         figure
         | (~undated & (someone | (filled >= usual - 1)) & (filled > 1))
-        | (someone & (filled > usual / 2) & (filled > 1))
+        | (someone & ~remark & (filled > max(usual / 2, 1)))
     )
     blank_date = pl.col("date_text").str.contains(words.PLACEHOLDER)
     return (
         pl.when(pl.col("broken") == "not_a_record").then("broken")
         .when(pl.col("broken").is_not_null() & (~unread | ~undated | payment)).then("broken")
         .when("voided").then(pl.lit("voided"))
+        .when("other_side").then(pl.lit("other_side"))
         .when(unread & ~payment).then(pl.lit("text"))
         .when(unread & pl.col("written").is_null()).then(pl.lit("amount_missing"))
         .when(unread).then(pl.lit("amount_unreadable"))

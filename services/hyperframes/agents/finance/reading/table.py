@@ -100,6 +100,8 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
     lines: list[Cells] = top.select(grid.cells).rows()
     start, end, cells = (0, 0, grid.keys) if grid.keys else _header(lines, layout)
     body = grid.rows.slice(end)
+    units = [cell for cell in lines[end] if cell] if end < len(lines) else []
+    stated = [f"amounts in {cell}" for cell in units if cell != "-"] if all(map(_is_unit, units)) else []
     width = max(top["fields"][start:end], default=0)
     headers: dict[str, str] = {}
     for index, (column, cell) in enumerate(zip(grid.cells, cells, strict=True), 1):
@@ -112,11 +114,16 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
         rows=body.select(pl.lit(grid.name).alias("sheet"), "line", _broken(body, width), *headers),
         headers=headers,
         header_line=top["line"][end - 1] if end else None,
-        title="\n".join([grid.context, *(" ".join(filter(None, line)) for line in lines[:start])]),
+        title="\n".join([grid.context, *stated, *(" ".join(filter(None, line)) for line in lines[:start])]),
         sheets=(grid.name,),
         typed=grid.typed,
         separator=grid.separator,
     )
+
+
+def _is_unit(cell: str) -> bool:
+    """Whether a cell could be in a line of units under the header, as `£'000` is."""
+    return bool(currency_of(cell) or re.fullmatch(r"[-%]|\D{0,4}000\D{0,2}|[kKtT](€|EUR)|[千万]元", cell))
 
 
 def _broken(body: pl.DataFrame, width: int) -> pl.Expr:

@@ -118,12 +118,13 @@ def _label(usual: list[str], lacking: pl.Expr) -> pl.Expr:
     balance = pl.col("balance") & nobody & (pl.col("id").is_null() | pl.col("party").is_not_null() | lacking)
     footer = pl.col("statistic") & undated & (lacking if "date" in usual else nobody) & ~pl.col("labelled")
     footer &= nobody & (pl.col("id").is_null() | pl.col("id").str.contains(words.FOOTER_LABEL))
-    reason = pl.when(balance).then(pl.lit("balance")).when(footer).then(pl.lit("footer"))
-    return pl.when(pl.col("original").is_not_null()).then(reason).alias("label")
+    footer &= pl.col("original").is_not_null()
+    return pl.when(balance).then(pl.lit("balance")).when(footer).then(pl.lit("footer")).alias("label")
 
 
 def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
-    party, dated = pl.col("party"), pl.col("date").is_not_null()
+    party = pl.when(pl.col("party").str.contains(r"\w")).then("party")  # Some systems mark totals with stars.
+    dated = pl.col("date").is_not_null()
     undated = ~dated if "date" in usual else pl.lit(False)
     party_label = party.str.contains(words.TOTAL_LABEL).fill_null(False)
     identified = pl.col("id").str.contains(r"\d").fill_null(False) & ~pl.col("id").str.contains(
@@ -144,6 +145,7 @@ def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
         .when(pl.col("alone") & nobody & ~identified & (lacking | ~dated)).then(Look.TOTAL)
         .when(pl.col("labelled") & nobody & ~identified & (lacking | ~dated)).then(Look.LIKELY)
         .when(pl.col("worded") & undated & ~identified).then(Look.LIKELY)
+        .when(party.str.contains(words.TOTAL_PHRASE) & ~identified).then(Look.LIKELY)
         .when(pl.col("alone") & ~(party_label & identified)).then(Look.MARKED)
         .when((party_label | (pl.col("worded") & (thin | ~dated))) & ~identified).then(Look.MARKED)
         .when(party.str.contains(words.TOTAL_WORD) & echo).then(Look.MARKED)
@@ -180,7 +182,11 @@ def _runs(rows: pl.DataFrame) -> dict[int, tuple[int | None, int]]:
     payment = pl.col("look").is_null() & pl.col("original").is_not_null()
     micro = pl.when(payment).then(pl.col("original").to_physical()).otherwise(0)
     live = pl.when(pl.col("reason") == "voided").then(0).otherwise(micro)
-    carried = pl.when(pl.col("reason") == "balance").then(pl.col("original").to_physical()).otherwise(live)
+    carried = (
+        pl.when(pl.col("reason") == "balance")
+        .then(pl.col("original").to_physical().fill_null(0))
+        .otherwise(live)
+    )
     edge = pl.col("look").is_not_null() | (pl.col("sheet") != pl.col("sheet").shift(-1)).fill_null(True)
     marks = rows.select(
         "at", "look", pl.col("original").to_physical(), count=payment.cum_sum(),
@@ -238,10 +244,10 @@ def _doubted(rows: pl.DataFrame, runs: dict[int, tuple[int | None, int]]) -> lis
         # Judged afresh, now that the others count towards it.
         others = pl.col("at").is_in([at for at in counted if at != last])
         length = _runs(rows.with_columns(look=pl.when(~others).then("look")))[last][0]
-        # A "Total" that closes the table and appears nowhere else is no supplier, whether or not it adds up.
+        # Whether or not it adds up, a closing row is no payment if it alone is called "Total" or is nameless.
+        nameless = rows["date"].is_null() & rows["party"].is_null() & (rows["look"] == Look.PARTIAL)
         called_total = rows["party"].str.contains(words.TOTAL_ALONE).fill_null(False)
-        if (length or 0) >= 3 or (
-            called_total[last] and called_total.sum() == 1 and rows["group"][last] is None
-        ):
+        alone = any(kind[last] and kind.sum() == 1 for kind in (called_total, nameless))
+        if (length or 0) >= 3 or (alone and rows["group"][last] is None):
             counted.remove(last)
     return counted

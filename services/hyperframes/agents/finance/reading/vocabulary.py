@@ -15,7 +15,7 @@ CODE = (
     r"|nummer|nr\b|代号|代码|编号|编码|号码|單號|单号|編號|代碼|號碼|账号|税号"
 )
 DATE = r"\b(date|dated|data|dato|fecha|dt|day|pvm|paiva)\b|datum|date\b|dato\b|日期"
-RATE = r"%|\b(rate|percent|percentage|pct|taux|aliquota|taxa|stawka|tarief|tipo|kurs)\b|satz|率"
+RATE = r"%|\b(rate|percent|percentage|pct|taux|aliquota|taxa|stawka|tarief|tipo|kurs)\b|(?<!um)satz|率"
 TAX = (
     r"\b(tax|taxes|vat|gst|hst|mwst|ust|vst|tva|iva|btw|moms|mva|alv|dph|impuestos?|impost[aeo]s?|podatek)\b"
     r"|steuer|mwst|^ust|btw|税|稅"
@@ -34,7 +34,7 @@ NOT_MONEY = (
     rf"{CODE}|{DATE}|{RATE}|\b(balance|saldo|solde|budget|budgeted|outstanding|remaining|running|cumulative|"
     r"ytd|limit|threshold|contract|discount|rabatt|remise|descuento|sconto|korting|quantity|qty|units?|items|"
     r"count|hours|weight|type|category|centre|center|area|method|status|terms|year|period|month|currency|"
-    r"account|name|description|words|profit|margin|shipping|freight|tip|refunded|time)\b|余额|餘額|预算|"
+    r"account|name|description|words|profit|margin|shipping|freight|tip|refunded|time|days|card$)\b|余额|餘額|预算|"
     r"数量|类型|类别|方式|大写|累计|折扣"
 )
 NOT_A_NAME = (
@@ -74,7 +74,7 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"merchant|beneficia|recipient|paid to|pay to|seller|contractor|provider|counter ?party|empfanger|"
         r"begunstig|tegenpartij|prestataire|tiers|tercero|kontrahent|sprzedawca|odbiorca|mottagare|"
         r"geschaftspartner|商户|商家|卖方|对方|往来单位",
-        r"^(name|nom|nombre|nome|naam|nazwa|party|partner|contact|company|company name|business name|firma|"
+        r"^(name|name 1|nom|nombre|nome|naam|nazwa|party|partner|contact|company|company name|business name|firma|"
         r"empresa|societe|azienda|bedrijf|razon social|raison sociale|ragione sociale|名称|单位名称|公司名称|公司)$",
     )),
     "customer": (NOT_A_NAME, (
@@ -116,15 +116,16 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
     "status": ("", (
         r"\b(status|state|statut|etat|estado|stato|situacao|void|voided|cancell?ed|storniert|storno)\b|"
         r"status|状态|狀態|作废",
+        r"\b(notes?|memo|comments?|remarks?|bemerkung|remarque)\b|备注",
     )),
     "side": (r"pay|card|method|account", (
         r"^(d ?c|c ?d|dr ?cr|cr ?dr|s ?h|debit (or )?credit|credit (or )?debit|soll haben|af bij|sens)\b|"
-        r"^cdt dbt|借贷|方向",
+        r"^cdt dbt|借贷|方向|^收 ?支|^(income expense|in out|direction)$",
         r"^((transaction|document|doc|invoice|entry|order) )?type$|^(belegart|typ|tipo|类型|单据类型)$",
     )),
     "quantity": ("price|cost", (
         r"\b(quantity|qty|units|menge|anzahl|stuck|quantite|qte|cantidad|unidades|quantita|qta|quantidade|"
-        r"qtde?|aantal|ilosc|antal)\b|数量|數量|件数",
+        r"qtde?|aantal|ilosc|antal|pcs|pieces|^count$|^items$|stk|szt)\b|数量|數量|件数",
     )),
     "unit_price": (r"total", (
         r"unit (price|cost)|(price|cost) (each|per)|item price|einzelpreis|stuckpreis|prix unit|precio unit|"
@@ -143,8 +144,8 @@ MONEY = (
     ("net", r"\b(net|nett|ht|neto|liquido|imponibile|imponible|subtotal|sub total|taxable|pretax)\b|netto"),
     ("net", rf"^(?=.*({TAX}))(?=.*(\b(ex|exc|excl|excluding|exkl|without|before|pre|sin|sem|ohne|hors)\b|[不未]))"),
     ("tax", TAX),
-    ("debit", r"\b(debits?|dr|soll|debe|dare|debito|debet|withdrawals?|money out|paid out)\b|sollbetrag|借方"),
-    ("credit", r"\b(credits?|cr|haben|haber|avere|credito|kredit|deposits?|money in|paid in)\b|habenbetrag|贷方|貸方"),
+    ("debit", r"\b(debits?|dr|cargos?|soll|debe|dare|debito|debet|withdrawals?|money out|paid out)\b|sollbetrag|借方"),
+    ("credit", r"\b(credits?|cr|abonos?|haben|haber|avere|credito|kredit|deposits?|money in|paid in)\b|habenbetrag|贷方|貸方"),
     ("amount", AMOUNT),
     ("loose", LOOSE_AMOUNT),
 )  # fmt: skip
@@ -154,21 +155,30 @@ IN_HOME_CURRENCY = r"\b(base|local|home|reporting|functional|company|lc|lcy)\b|h
 _TOTAL = (
     r"(?:grand |sub[- ]?|sous[- ]|page |report |running |monthly |daily |overall |net |gran )?"
     r"(?:totals?|totale|totales|totaux|totaal|totalt)|(?:zwischen|gesamt|end|monats)?summe|gesamt(?:betrag)?|"
-    r"(?:gesamt)?ergebnis|insgesamt|eindtotaal|sum|suma|summa|somme|soma|razem|ogółem|i alt|celkem|yhteensä"
+    r"(?:gesamt)?ergebnis|insgesamt|eindtotaal|sum|suma|summa|somme|soma|razem|ogółem|i alt|celkem|yhteensä|"
+    r"összesen|toplam|ukupno|итого|всего|σύνολο"
 )
 _TOTAL_ZH = r"[合总總小共累]\s*[计計]|汇总|总额|總額"
+_WHEN = (
+    r"q[1-4]|20[0-9][0-9]|month|week|jan(?:uary?|vier)?|f[eé][bv](?:ruary?|rier)?|m[aä]r(?:ch|z|s)?|a[pv]r(?:il)?|"
+    r"ma[yi]|ju[nl][eiy]?|aug(?:ust)?|sep(?:t|temb[er]+)?|o[ck]t(?:ob[er]+)?|nov(?:emb[er]+)?|d[eé][cz](?:emb[er]+)?"
+)
 _QUALIFIER = (
     r"for|of|per|by|de|du|des|del|für|pour|van|voor|all|g[eé]n[eé]rale?|geral|spend|amount|payments?|paid|"
-    r"expen\w+|invoices?|value|costs?|sales|net|gross|ht|ttc|incl?|excl?|due|q[1-4]|\d+|jan\w*|f[eé][bv]\w*|"
-    r"m[aä]r(?:ch|z|s|zo)?|apr\w*|ma[yi]|ju[nl][eiy]?|aug\w*|sep\w*|o[ck]t\w*|nov\w*|de[cz]\w*"
+    rf"expen[a-z]+|invoices?|value|costs?|sales|net|gross|ht|ttc|incl?|excl?|due|[0-9]+|{_WHEN}"
 )
 TOTAL_ALONE = rf"(?i)^\W*(?:{_TOTAL}|(?:本[页月年期日])?(?:{_TOTAL_ZH}))\W*$"
 TOTAL_LABEL = rf"(?i)^\W*(?:{_TOTAL})(?:\W*$|\s*[:(-]|\s+(?:{_QUALIFIER})\b)|\b(?:{_TOTAL})\W*$|{_TOTAL_ZH}"
+# No supplier is called this.
+TOTAL_PHRASE = (
+    rf"(?i)^\W*(?:{_TOTAL})(?::|\s+(?:for|für|pour|voor|{_WHEN})\b)|^(?:{_WHEN})[\s\d]*\s(?:{_TOTAL})\W*$|"
+    r"\b(?:sub[- ]?|grand )totals?\W*$|[合小总]计\W*$"
+)
 TOTAL_WORD = rf"(?i)\b(?:{_TOTAL})\b|{_TOTAL_ZH}"
 # A quick first test: every total word and balance label holds one of these.
 HINT = (
     r"(?i-u:tota|sum|som[am]|gesamt|ergebnis|razem|i alt|celkem|yhteens|balance|brought|carried|bertrag|sald|"
-    r"solde|report)|[oO][gG][óÓ]|[计計额額转页]|汇总"
+    r"solde|report)|[oO][gG][óÓ]|[计計额額转页]|汇总|sszesen|[tT](?:oplam|OPLAM)|kupno|(?i:итог|всег|σύνο)"
 )
 BALANCE_LABEL = (
     r"(?i)^\W*(?:(?:opening|closing|beginning|ending|starting) balance|(?:balance )?(?:brought|carried) "
@@ -185,6 +195,9 @@ VOID = (
     r"(?i)^\W*(?:void(?:ed)?|cancell?ed|deleted|rejected|failed|storniert|ungültig|annul[eé]+|anulad[ao]|"
     r"annullat[ao]|cancelad[ao]|geannuleerd|anulowan[aeoy]|makulerad)\b|^(?:已|发票|订单)?(?:作废|作廢|取消|无效)"
 )
+VOID_ALONE = (
+    r"(?i)^\W*(?:void(?:ed)?|cancell?ed|storniert|annul[eé]+|已?作废)(?: (?:check|cheque|invoice))?\W*$"
+)
 VOID_FLAG_HEADER = r"void|cancel|storn|作废"
 YES = r"(?i)^(?:y|yes|true|1|x|ja|oui|s[ií]|是)$"
 DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|af|借|借方)\.?$"
@@ -193,6 +206,8 @@ REFUND_KIND = (
     r"(?i)^(?:(?:vendor |supplier |purchase )?credit[ _-]?(?:note|memo)|vendor credit|refund|return|"
     r"gutschrift|avoir|abono|nota (?:de|di) cr[eé]dito|creditnota|退款|退货)$"
 )
+INCOME = r"(?i)^(?:income|in|einnahmen?|recettes?|ingresos?|entrat[ae]|receitas?|收入|收)$"
+EXPENSE = r"(?i)^(?:expenses?|expenditure|out|ausgaben?|d[eé]penses?|gastos?|uscit[ae]|despesas?|支出|支)$"
 PLACEHOLDER = r"(?i)^(?:[\W_]*|n/?a|null|none|nan|nil)$"
 
 
@@ -226,7 +241,7 @@ def rank(role: str, header: str) -> int | None:
 def money_kind(header: str) -> str:
     """`gross`, `net`, `tax`, `debit`, `credit`, `amount`, `loose` (perhaps money), or empty."""
     # "Amount in local currency" and "Amount incl. 20% VAT" are money, though they hold words that are not.
-    words = re.sub(r"(?<=.) (in )?(\w+ )?currency|\d+ %", "", fold(header))
+    words = re.sub(r"(?<=.) (in )?(\w+ )?currency|\d+ %|ohne soll haben kz", "", fold(header))
     if re.search(r"\bcurrency\b", fold(header)) and not re.search(AMOUNT, fold(header)):
         return ""
     return next((kind for kind, pattern in MONEY if re.search(pattern, words)), "")
