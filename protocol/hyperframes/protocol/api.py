@@ -32,6 +32,7 @@ END_OF_LOG: Final = b": end"
 NOT_A_GATEWAY: Final = "not_a_gateway"
 
 _KINDS: Final[dict[int, Kind]] = {401: "forbidden", 403: "forbidden", 404: "not_found", 409: "conflict"}
+_NOT_OUTAGES: Final = ("overloaded", "rate_limited", "circuit_open", "ledger_full", "store_full", "no_reply")
 _SPILLED: Final = wire.to_json(storage.SPILLED)
 
 T = TypeVar("T")
@@ -128,6 +129,11 @@ def event_in(line: bytes) -> dict[str, Any] | None:
     """The event on a whole line of a stream. The gateway writes each on one line, with its id and type."""
     whole = line.startswith(b"data:") and line.endswith(b"\n")
     return decode_answer(line[5:], dict[str, Any]) if whole else None
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether it is worth riding out, as a restart is. Being told to slow down is for the caller to hear."""
+    return not isinstance(error, UnavailableError) or error.code not in _NOT_OUTAGES
 
 
 def unreachable(url: str, cause: str) -> UnavailableError:

@@ -10,6 +10,7 @@ from hyperframes.protocol.errors import NotFoundError
 from hyperframes.protocol.frames import Frame, VerifiedFrame
 from hyperframes.protocol.lookups import SearchQuery
 from hyperframes.protocol.wire import Header, User
+from hyperframes.sdk.client_link import patiently
 from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Node
 from hyperframes.sdk.replies import complete
@@ -38,7 +39,7 @@ class Answers:
 
     async def wait(self, frame_id: str) -> list[VerifiedFrame]:
         pause = _FIRST_PAUSE_SECONDS
-        while not (replies := complete(await self._by_request(frame_id))):
+        while not (replies := complete(await patiently(lambda: self._by_request(frame_id)))):
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
         return replies

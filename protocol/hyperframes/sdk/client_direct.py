@@ -6,7 +6,7 @@ service decide what a user may see; the one thing decided here is what a limited
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,8 +39,9 @@ from hyperframes.sdk import client_events
 from hyperframes.sdk.artifacts import ArtifactStore
 from hyperframes.sdk.client_answers import Answers
 from hyperframes.sdk.client_feed import Feed
-from hyperframes.sdk.client_link import Event, Sending
+from hyperframes.sdk.client_link import Event, Sending, patiently
 from hyperframes.sdk.client_roots import Roots
+from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Node
 
 if TYPE_CHECKING:
@@ -73,16 +74,20 @@ class Direct:
             return await self._run(run_id, wait)
         if wait == 0:
             await self._node.submit(draft)
-            return RunView(
-                run_id=run_id,
-                status="RUNNING",
-                workflow=new.workflow,
-                user=self._user.id if self._user else self._node.name,
-                context_id=header.context_id,
-                started_at=moment(header.anchor),
-            )
-        replies = await self._ask(draft, wait)
-        return _run_in(replies[0]) if replies else await self._run(run_id, 0)
+        elif replies := await self._ask(draft, wait):
+            return _run_in(replies[0])
+        else:
+            # The run is on record, so its id is owed to the caller even if the engine cannot say more.
+            with suppress(UnavailableError):
+                return await self._run(run_id, 0)
+        return RunView(
+            run_id=run_id,
+            status="RUNNING",
+            workflow=new.workflow,
+            user=self._user.id if self._user else self._node.name,
+            context_id=header.context_id,
+            started_at=moment(header.anchor),
+        )
 
     async def run(self, run_id: str, wait: float | None) -> RunView:
         await self._check_run(run_id)
@@ -148,10 +153,12 @@ class Direct:
             return await self._frame(await self._roots.record(draft), wait)
         if wait == 0:
             await self._node.submit(draft)
-            return await self._answers.show(header, new.skill, [], complete=False)
-        if replies := await self._ask(draft, wait):
+        elif replies := await self._ask(draft, wait):
             return await self._answers.show(header, new.skill, replies, complete=True)
-        return await self._frame(header.frame_id, 0)
+        else:
+            with suppress(UnavailableError):
+                return await self._frame(header.frame_id, 0)
+        return await self._answers.show(header, new.skill, [], complete=False)
 
     async def frame(self, frame_id: str, wait: float | None) -> Emitted:
         return await self._frame(frame_id, wait, itself=True)
@@ -209,7 +216,8 @@ class Direct:
         if wait != 0:
             async with self._feed.at_most(wait), self._feed.watch(context_id) as watcher:
                 while not watcher.closed:
-                    if (run := await self._read("run", query, RunView)).status in runs.ENDED:
+                    run = await patiently(lambda: self._read("run", query, RunView))
+                    if run.status in runs.ENDED:
                         return run
                     await client_events.possible_end(watcher)
         return await self._read("run", query, RunView)
@@ -225,13 +233,18 @@ class Direct:
         return await self._answers.show(request.header, skill, replies, complete, request if itself else None)
 
     async def _ask(self, draft: Draft, wait: float | None) -> list[VerifiedFrame] | None:
+        """None if the request is on record and the wait is over."""
         async with self._feed.at_most(None):
             try:
                 return await self._node.ask(draft, wait)
             except UnavailableError as error:
                 if error.code != "no_reply":
                     raise
-        return None
+                return None
+        # The feed closed, perhaps even before the router had answered.
+        if await Ledger(self._node).frames([draft.header.frame_id]):
+            return None
+        raise UnavailableError("this process is stopping; send the request again", code="stopping")
 
     async def _control(self, skill: str, about: str, payload: Any, sending: Sending) -> RunView:
         self._check_unlimited()

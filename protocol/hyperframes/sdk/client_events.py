@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 
 from hyperframes.protocol import names, runs
 from hyperframes.protocol.errors import HyperFramesError, UnavailableError
 from hyperframes.protocol.runs import EventPage, EventsQuery, RunEvents
 from hyperframes.protocol.wire import User
 from hyperframes.sdk.client_feed import EVERY_CONTEXT, Feed, SkillProgress, Watcher
-from hyperframes.sdk.client_link import Event
+from hyperframes.sdk.client_link import Event, patiently
 from hyperframes.sdk.node import Node
 
 _RUNS_REMEMBERED = 10_000
@@ -21,7 +22,7 @@ async def of_run(node: Node, feed: Feed, user: User | None, run_id: str, after: 
     viewer = user or User(node.name, ("admin",))
     async with feed.watch(runs.context_of(run_id)) as watcher:
         while not watcher.closed:
-            page = await _read(node, user, run_id, after)
+            page = await patiently(partial(_read, node, user, run_id, after))
             for event in page.events:
                 watcher.hurry()
                 yield event.flat()

@@ -158,7 +158,7 @@ class Remote:
         return response
 
     async def _persist(self, attempt: Callable[[bool], Awaitable[T]]) -> T:
-        """Try again while the gateway is out of reach, as it is during a restart."""
+        """Try again while the gateway or a service behind it is out of reach, as during a restart."""
         deadline = None
         while True:
             try:
@@ -166,7 +166,7 @@ class Remote:
             except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
                 raise self._unreachable(error) from error
             except (aiohttp.ClientError, TimeoutError, UnavailableError) as error:
-                if isinstance(error, UnavailableError) and error.code != api.NOT_A_GATEWAY:
+                if not api.is_outage(error):
                     raise
                 deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
                 if time.monotonic() > deadline:
@@ -174,6 +174,8 @@ class Remote:
             await asyncio.sleep(0.2)
 
     def _unreachable(self, error: Exception) -> UnavailableError:
+        if isinstance(error, UnavailableError):
+            return UnavailableError(error.message, code=error.code)
         return api.unreachable(self._url, str(error) or type(error).__name__)
 
 

@@ -1,15 +1,18 @@
 """What a client needs of the platform, whether it reaches it over the bus or through a gateway."""
 
-from collections.abc import AsyncGenerator, AsyncIterable
-from typing import Any, NamedTuple, Protocol
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from hyperframes.protocol.api import Cancellation, Decision, Emitted, NewFrame, NewRun, WorkflowList
-from hyperframes.protocol.errors import RejectedError
+from hyperframes.protocol.errors import RejectedError, UnavailableError
 from hyperframes.protocol.runs import RunPage, RunsQuery, RunView, TaskPage, TasksQuery, TaskView
 from hyperframes.protocol.storage import ArtifactInfo
 
+T = TypeVar("T")
 Event = dict[str, Any]
 """An event of a run. One from its log has an `id`; a skill's live progress has none."""
 
@@ -30,6 +33,14 @@ def encode(value: Any) -> bytes:
     except (TypeError, ValueError, RecursionError) as error:
         message = f"this cannot be sent as JSON ({error}); pass a file with `files=`"
         raise RejectedError(message, code="bad_request") from error
+
+
+async def patiently(read: Callable[[], Awaitable[T]]) -> T:
+    """A read that is part of a wait, and so outlasts the restart of whichever service answers it."""
+    while True:
+        with suppress(UnavailableError):
+            return await read()
+        await asyncio.sleep(0.5)
 
 
 class Sending(NamedTuple):

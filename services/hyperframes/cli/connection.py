@@ -154,10 +154,11 @@ class Connection:
             try:
                 return attempt(deadline is None)
             except (OSError, HTTPException, UnavailableError) as error:
-                if isinstance(error, UnavailableError) and error.code != api.NOT_A_GATEWAY:
-                    raise
                 deadline = deadline or time.monotonic() + self._patience
-                if isinstance(error, SSLCertVerificationError) or time.monotonic() > deadline:
+                hopeless = isinstance(error, SSLCertVerificationError) or not api.is_outage(error)
+                if hopeless or time.monotonic() > deadline:
+                    if isinstance(error, UnavailableError):
+                        raise
                     raise api.unreachable(self.url, str(getattr(error, "strerror", None) or error)) from error
             time.sleep(0.2)
             self.url = self._locate()

@@ -6,7 +6,7 @@ import select
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -186,3 +186,26 @@ def test_ctrl_c_leaves_no_process_behind_and_loses_no_run(tmp_path):
         assert answer(project, "runs", run_id)["status"] == "WAITING"
     finally:
         assert stack.stop()
+
+
+@pytest.mark.parametrize(
+    "victim",
+    ["gateway", *(pytest.param(n, marks=pytest.mark.long) for n in ("nats", "redis", "engine", "auditor"))],
+)
+def test_run_finishes_although_a_process_is_killed_under_it(stack, victim):
+    with running(stack.project, "run", "slow3", "--input", '{"n": 0}', "--json") as run:
+        said(run, "Started")
+        stack.kill(victim)
+        assert (json.load(run.stdout)["output"]["n"], run.wait()) == (3, 0)
+    stack.wait_ready()
+
+
+@pytest.mark.long
+def test_commands_that_start_together_on_no_stack_all_finish(tmp_path):
+    project = example_project(tmp_path)
+    with ExitStack() as commands:
+        arguments = [("run", name, "--input", '{"n": 0}', "--json") for name in ("chain5", "slow3", "slow3")]
+        runs = [commands.enter_context(running(project, *each)) for each in arguments]
+        assert [json.load(run.stdout).get("output", {}).get("n") for run in runs] == [5, 3, 3]
+        assert [run.wait() for run in runs] == [0, 0, 0]
+    assert not Stack(project).settings.stack_is_locked()
