@@ -29,7 +29,7 @@ from hyperframes.protocol.wire import Receipt, Sealed, User
 from hyperframes.sdk.bus import Bus, now
 from hyperframes.sdk.logs import Log
 from hyperframes.sdk.outbox import Outbox
-from hyperframes.sdk.settings import Settings
+from hyperframes.sdk.settings import BUS_KEY, Settings
 
 if TYPE_CHECKING:
     from hyperframes.protocol.project import Project
@@ -62,6 +62,7 @@ class Node:
         self.instance = token_hex(8)
         self.log = Log(self.name)
         self.key = settings.signing_key()
+        self._login = settings.find_secret(BUS_KEY)
         self._trust = self._read_trust()
         self.keyring = Keyring.parse(self._trust)
         self.partitions = 0
@@ -75,6 +76,7 @@ class Node:
         self.bus = Bus(self.log, self._fail)
         self.submit = Outbox(self.bus, lambda: self.key).submit
         self._ready = False
+        self._answering: dict[tuple[str, str], str] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @classmethod
@@ -242,6 +244,11 @@ class Node:
         op, body, call = "answer", b"", None
         try:
             call = self._verify(message, to=self.name)
+            # A caller that hears nothing asks again. Doing the work again would only make it later still.
+            repeated = (call.sender, call.nonce) in self._answering
+            self._answering[call.sender, call.nonce] = message.reply
+            if repeated:
+                return
             if call.op not in handlers:
                 raise RejectedError(f"{self.name} has no operation {call.op!r}", code="unknown_operation")
             value = await handlers[call.op](call)
@@ -260,7 +267,7 @@ class Node:
         if len(data) > wire.MAX_MESSAGE_BYTES:
             value = Failure("oversized_answer", "the answer is too large for one message; ask for less")
             data = calls.sign_call(self.key, to=to, op="error", args=value, nonce="-", now=now())
-        self.bus.post(message.reply, data)
+        self.bus.post(self._answering.pop((call.sender, call.nonce)) if call else message.reply, data)
 
     def _verify(self, message: Msg, *, to: str) -> Call:
         return self._trusting(lambda: calls.verify_call(message.data, self.keyring, to=to, now=now()))
@@ -300,6 +307,10 @@ class Node:
                 # A rotated key is used only once it is in the trust file, so that others know it too.
                 if (key := self.settings.signing_key()).key_id in self.keyring.keys:
                     self.key = key
+                # The NATS client would go on offering a revoked login for ever, so a new one takes a restart.
+                if self.settings.find_secret(BUS_KEY) != self._login and not self.stopping.is_set():
+                    self.log.warning("bus_login_replaced")
+                    self._fail()
             except (SetupError, OSError, msgspec.DecodeError) as error:
                 self.log.warning("keys_unreadable", error=str(error))
 

@@ -14,8 +14,10 @@ from hyperframes.protocol.frames import VerifiedFrame
 if TYPE_CHECKING:
     from hyperframes.sdk.node import Node
 
-_FIRST_LOOKUP_SECONDS = 2.0
-_LOOKUP_SECONDS = 5.0
+# A router that dies before a push has sent no receipt either, so the reply is sent and pushed again. That leaves
+# a lost connection, after which all are looked up at once. Looking up sooner would add load when replies are slow.
+_PUSHED_LOOKUP_SECONDS = 15.0
+_UNPUSHED_LOOKUP_SECONDS = 1.0
 _IDS_PER_LOOKUP = 256
 
 
@@ -31,12 +33,13 @@ def complete(replies: dict[str, VerifiedFrame]) -> list[VerifiedFrame] | None:
 
 
 class _Waiting:
-    __slots__ = ("futures", "look_up_at", "replies")
+    __slots__ = ("futures", "interval", "look_up_at", "replies")
 
-    def __init__(self, look_up_at: float) -> None:
+    def __init__(self, *, pushed: bool) -> None:
         self.futures: list[asyncio.Future[list[VerifiedFrame]]] = []
         self.replies: dict[str, VerifiedFrame] = {}
-        self.look_up_at = look_up_at
+        self.interval = _PUSHED_LOOKUP_SECONDS if pushed else _UNPUSHED_LOOKUP_SECONDS
+        self.look_up_at = time.monotonic() + self.interval if pushed else 0.0
 
 
 class Replies:
@@ -47,6 +50,7 @@ class Replies:
             node.bus.subscribe(names.tell_subject(node.name, node.instance), self._told)
         )
         self._hurry = asyncio.Event()
+        node.bus.on_reconnect.append(self._look_up_soon)
         node.spawn(self._recover())
 
     async def ask(self, draft: Draft, timeout: float | None) -> list[VerifiedFrame]:
@@ -60,9 +64,7 @@ class Replies:
     ) -> list[VerifiedFrame]:
         """The replies to a request of this identity, whichever of its processes sent it."""
         fresh = send is not None and not send.header.resent
-        waiting = self._waiting.setdefault(
-            frame_id, _Waiting(time.monotonic() + fresh * _FIRST_LOOKUP_SECONDS)
-        )
+        waiting = self._waiting.setdefault(frame_id, _Waiting(pushed=fresh))
         future: asyncio.Future[list[VerifiedFrame]] = asyncio.get_running_loop().create_future()
         waiting.futures.append(future)
         try:
@@ -78,6 +80,11 @@ class Replies:
             waiting.futures.remove(future)
             if not waiting.futures:
                 del self._waiting[frame_id]
+
+    def _look_up_soon(self) -> None:
+        for waiting in self._waiting.values():
+            waiting.look_up_at = 0.0
+        self._hurry.set()
 
     def _told(self, message: Msg) -> None:
         self._take(self._node.open(message.data))
@@ -101,7 +108,7 @@ class Replies:
             self._hurry.clear()
             due = [key for key, waiting in self._waiting.items() if waiting.look_up_at <= time.monotonic()]
             for frame_id in due:
-                self._waiting[frame_id].look_up_at = time.monotonic() + _LOOKUP_SECONDS
+                self._waiting[frame_id].look_up_at = time.monotonic() + self._waiting[frame_id].interval
             for start in range(0, len(due), _IDS_PER_LOOKUP):
                 await self._look_up(due[start : start + _IDS_PER_LOOKUP])
 
