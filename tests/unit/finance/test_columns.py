@@ -79,6 +79,12 @@ AMOUNTS = {
     "thousands": ("Amount (€'000)", "1.5", "2", "3500.00"),
     "a threshold": ("Amount over €25 000", "26000", "30000", "56000.00"),
     "voided": ("Amount,Status", "100,Paid", "30,VOID", "100.00"),
+    "void in a remark": ("Amount,Notes", "100,Cancelled order rebilled", "30,VOID", "100.00"),
+    "a cash book": ("收/支,金额", "支出,100", "收入,30", "100.00"),
+    "cheques and direct debits": ("Type,Amount", "D,100", "C,30", "130.00"),
+    "chinese net and tax": ("金额,税额", "100,13", "10,1.3", "124.30"),
+    "a purchase order's amount": ("PO Amount,Amount,Amount Due", "500,100,0", "500,30,30", "130.00"),
+    "turnover": ("Umsatz (ohne Soll/Haben-Kz),Soll/Haben-Kennzeichen", "100,S", "30,H", "70.00"),
     "a void flag": ("Amount,Cancelled", "100,N", "30,Y", "100.00"),
     "a tax code": ("Net,VAT Code,VAT Registration Number", "100,1,123456789", "10,2,987654321", "110.00"),
 }
@@ -158,6 +164,8 @@ ORDERS = {
     "chinese": "订单号,下单时间,客户,地区,数量,单价\n1,2024/3/1 9:00,X,DE,2,35\n2,2024/3/2 10:00,X,FR,3,10",
     "discounts": "order,date,client,region,qty,price,discount %\n1,2024-03-01,X,DE,2,50,30\n2,2024-03-02,X,FR,3,10,",
     "sales": "Order,Date,Customer,Region,Sales,Quantity,Profit\n1,2024-03-01,X,DE,70,2,9.5\n2,2024-03-02,X,FR,30,3,2",
+    "a shop's export": "Name,Email,Total,Created at,Lineitem quantity,Lineitem price,Billing Country\n"
+    "#1,X,70,2024-03-01,1,50,DE\n#1,X,,2024-03-01,1,15,\n#2,X,30,2024-03-02,1,30,FR",
     "a total row": "Order,Date,Customer,Region,Revenue\n1,2024-03-01,X,DE,70\n2,2024-03-02,X,FR,30\nTotal,,,,100",
     "an order total on each line": "Order,Date,Customer,Region,Qty,Unit price,Order total\n1,2024-03-01,X,DE,2,10,70\n"
     "1,2024-03-01,X,DE,1,50,70\n2,2024-03-02,X,FR,3,10,30",
@@ -184,3 +192,7 @@ def test_doubt_about_the_orders_names_their_own_option(analyse):
         analyse(LEDGER, orders=orders)
     layouts = {"orders": {"columns": {"discount": "Discount"}}}
     assert analyse(LEDGER, orders=orders, layouts=layouts).revenue.total == "95.00"
+
+
+def test_a_line_of_units_under_the_header_applies(analyse):
+    assert analyse("Date,Vendor,Amount\n,,€'000\n2024-03-01,A,1.5\n").spend.total == "1500.00"

@@ -41,7 +41,9 @@ RESTATED = {
         A1 + A2 + ",,Carried forward,,35\nPage 1 of 2,,,,\n" + HEADER + ",,Brought forward,,35\n" + B1 + B2,
         0,
     ),
-    "a total of voided rows too": (ROWS + "Total,,,,100\nPrinted 2024-04-01,,,,", 1),
+    "remarks": (ROWS + "Total,,,,100\nPrinted,,2024-04-01,,", 1),
+    "stars": (A1 + A2 + ",,*,,35\n" + B1 + B2 + ",,*,,65\n,,**,,100", 3),
+    "a balance with no amount": ("2024-03-01,,Opening balance,,\n" + ROWS, 0),
 }
 
 
@@ -123,3 +125,14 @@ def test_subtotals_in_any_style_never_change_the_total(analyse, seed):
         total += sum(values)
     summary = analyse("".join(lines) + rng.choice(["", f"Total,,,,{total:.2f}", f",,,,{total:.2f}"]))
     assert (summary.spend.total, summary.files[0].unreadable_rows) == (f"{total:.2f}", 0)
+
+
+@pytest.mark.parametrize("row", ["2024-03-31,Total March,31", "2024-03-31,Acme subtotal,31", ",,31"])
+def test_a_stale_subtotal_is_not_taken_for_a_payment(analyse, row):
+    summary = analyse(f"Date,Vendor,Amount\n2024-03-01,Acme,10\n2024-03-02,Acme,20\n{row}\n2024-04-01,Bolt,5")
+    assert (summary.spend.total, summary.files[0].unreadable[0].reason) == ("35.00", "unclear_total")
+
+
+@pytest.mark.parametrize(("second", "total"), [(",,,Ads,7\n", "294000.00"), (",,,Ads,35\n", "245000.00")])
+def test_gaps_and_subtotals_are_told_apart_in_a_large_file(analyse, second, total):
+    assert analyse(HEADER + (A1 + A2 + second) * 7000).spend.total == total

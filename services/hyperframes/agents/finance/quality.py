@@ -123,7 +123,8 @@ def _similar_vendors(ledger: Ledger) -> Iterator[Note]:
         return
     names = ledger.having(columns=("party",)).unique().drop_nulls()
     key = pl.col("party").str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\W_]+", "")
-    groups = names.group_by(key=key).agg(pl.col("party").sort(), size=pl.len()).filter(pl.col("size") > 1)
+    alike = names.with_columns(key=key).filter(pl.col("key").is_duplicated())
+    groups = alike.group_by("key").agg(pl.col("party").sort(), size=pl.len())
     if groups.height:
         largest = groups.sort("size", "key", descending=[True, False])["party"][0]
         yield note(

@@ -158,7 +158,7 @@ def _reasons(rows: pl.DataFrame) -> pl.Series:
     """Why rows do not count. Only the few that lack something are looked at closely."""
     sound = (
         (pl.col("original") != 0)
-        & pl.col("date").is_not_null()
+        & (pl.col("date").is_not_null() | pl.col("date_text").is_null())
         & pl.col("broken").is_null()
         & ~pl.any_horizontal("voided", "other_side")
     )

@@ -8,6 +8,7 @@ A row that looks like one and does not add up is reported as unclear, and is not
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import IntEnum
+from functools import cache
 
 import polars as pl
 
@@ -15,6 +16,8 @@ from hyperframes.agents.finance.reading import vocabulary as words
 from hyperframes.agents.finance.reading.numbers import MONEY
 
 MICRO, CENT = 10**6, 10**4
+FOOTER_ROWS = 50
+TRIAL_ROWS = 10_000
 LABELS = (
     ("alone", words.TOTAL_ALONE),
     ("labelled", words.TOTAL_LABEL),
@@ -54,6 +57,14 @@ def find_totals(rows: pl.DataFrame, cells: pl.DataFrame) -> Totals:
     if rows["look"].null_count() == rows.height:
         return Totals(rows["reason"], 0, [])
     rows = _mark_footers(rows)
+    trial = rows.head(TRIAL_ROWS)
+    if rows.height > 2 * TRIAL_ROWS and (trial["look"] == Look.PARTIAL).sum() > 100:
+        # Gaps in a large file are seldom subtotals, and its first rows show that at little cost.
+        doubted = trial["look"].gather(_doubted(trial, _runs(trial)))
+        cleared = pl.col("look").is_in(doubted.unique().implode()) & (
+            pl.col("at") < rows.height - FOOTER_ROWS
+        )
+        rows = rows.with_columns(look=pl.when(~cleared).then("look"))
     runs = _runs(rows)
     counted = _doubted(rows, runs)
     if counted:
@@ -86,7 +97,12 @@ def _looks(rows: pl.DataFrame, cells: pl.DataFrame) -> list[pl.Series]:
     hinted = cells.select(pl.any_horizontal(pl.all().str.contains(words.HINT))).to_series()
     # A dated row with its id needs a label to be doubted; most rows of most files end here.
     settled = pl.col("date").is_not_null() & pl.col("id").is_not_null()
-    suspect = pl.lit(hinted) | (lacking & ~settled) | pl.col("original").is_null() | ("date" not in usual)
+    suspect = (
+        pl.lit(hinted)
+        | (lacking & ~settled)
+        | pl.col("original").is_null()
+        | (pl.int_range(pl.len()) >= rows.height - FOOTER_ROWS)
+    )
     places = rows.select(suspect.fill_null(False).arg_true()).to_series()
     if places.is_empty():
         return [pl.Series("look", dtype=pl.Int8).clear(rows.height)]
@@ -198,7 +214,7 @@ def _runs(rows: pl.DataFrame) -> dict[int, tuple[int | None, int]]:
     edges: list[dict[int, int]] = [
         {0: 0} | {_cents(point[4 + way]): point[3] for point in points} for way in range(3)
     ]
-    groups = _group_sums(rows.filter(payment))
+    groups = cache(lambda: _group_sums(rows.filter(payment)))
     runs, since = {}, 0
     for at, look, stated, count, *running in points:
         if look is None or look == Look.BREAK:
@@ -211,7 +227,7 @@ def _runs(rows: pl.DataFrame) -> dict[int, tuple[int | None, int]]:
             if (other := edges[way].get(_cents(total - sign * stated) + off)) is not None
         ]
         length = max((n for n in lengths if n > 0 or (n == 0 and look <= Look.LIKELY)), default=None)
-        if length is None and look <= Look.LIKELY and stated in groups:
+        if length is None and look <= Look.LIKELY and stated in groups():
             length = 1
         runs[at] = length, (running[0] - since) or running[0] or points[-1][4]
         since = running[0]

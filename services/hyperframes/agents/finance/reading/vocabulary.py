@@ -145,7 +145,8 @@ MONEY = (
     ("net", rf"^(?=.*({TAX}))(?=.*(\b(ex|exc|excl|excluding|exkl|without|before|pre|sin|sem|ohne|hors)\b|[不未]))"),
     ("tax", TAX),
     ("debit", r"\b(debits?|dr|cargos?|soll|debe|dare|debito|debet|withdrawals?|money out|paid out)\b|sollbetrag|借方"),
-    ("credit", r"\b(credits?|cr|abonos?|haben|haber|avere|credito|kredit|deposits?|money in|paid in)\b|habenbetrag|贷方|貸方"),
+    ("credit", r"\b(credits?|cr|abonos?|haben|haber|avere|credito|kredit|deposits?|money in|paid in)\b|"
+        r"habenbetrag|贷方|貸方"),
     ("amount", AMOUNT),
     ("loose", LOOSE_AMOUNT),
 )  # fmt: skip

@@ -38,7 +38,9 @@ def read_delimited(data: bytes) -> Grid:
         breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
         line += breaks.cum_sum() - breaks
         _refuse_swallowed_rows(cells, line, separator, width)
-    fields = pl.max_horizontal(pl.col(name).is_not_null() * n for n, name in enumerate(cells.columns, 1))
+    fields = pl.max_horizontal(
+        pl.col(name).is_not_null().cast(pl.Int16) * n for n, name in enumerate(cells.columns, 1)
+    )
     return Grid(name="", rows=tidy(cells, line=line, fields=fields), separator=separator)
 
 

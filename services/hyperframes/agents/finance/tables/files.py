@@ -42,4 +42,5 @@ def _utf8(data: bytes) -> bytes:
     ]
     if encoding is None:
         raise BadInputError(f"it is not text or a workbook. {FORMATS}")
-    return data if encoding == "utf-8" else data.decode(encoding, errors="replace").encode()
+    same = encoding == "utf-8" or (data.isascii() and b"\0" not in sample)
+    return data if same else data.decode(encoding, errors="replace").encode()

@@ -49,13 +49,15 @@ def check_bytes(size: int, limit: int, what: str) -> None:
 
 
 def tidy(cells: pl.DataFrame, *, line: pl.Expr | pl.Series, fields: pl.Expr | pl.Series) -> pl.DataFrame:
-    """Number the lines, trim the cells and drop the lines that hold nothing."""
+    """Number the lines, trim the cells and drop the lines that hold nothing. This empties `cells`."""
     names = [f"c{index}" for index in range(cells.width)]
-    trimmed = (
-        pl.col(old).str.strip_chars().alias(new) for old, new in zip(cells.columns, names, strict=True)
+    rows = cells.with_columns(line=line.cast(pl.UInt32), fields=fields.cast(pl.Int16)).select(
+        "line", "fields"
     )
-    return (
-        cells.select(line.cast(pl.UInt32).alias("line"), fields.cast(pl.Int16).alias("fields"), *trimmed)
-        .with_columns(pl.when(pl.col(name) != "").then(name) for name in names)
-        .filter(pl.any_horizontal(pl.col(names).is_not_null(), pl.col("fields") < 0))
-    )
+    for name, column in zip(names, cells.columns, strict=True):
+        # One column at a time, each given up as it is done, so that the table is never held twice.
+        text = cells.drop_in_place(column).alias(name)
+        if text.str.contains(r"^\s").any() or text.str.contains(r"\s$").any():
+            text = text.str.strip_chars()
+        rows = rows.with_columns(text).with_columns(pl.when(pl.col(name) != "").then(name))
+    return rows.filter(pl.any_horizontal(pl.col(names).is_not_null(), pl.col("fields") < 0))

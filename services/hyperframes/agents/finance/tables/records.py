@@ -1,8 +1,11 @@
 """JSON and JSON Lines. A record's number, or its line in JSON Lines, stands for the line."""
 
+import io
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -12,6 +15,7 @@ from hyperframes.agents.finance.tables.grid import MAX_JSON_BYTES, Grid, check_b
 from hyperframes.sdk import BadInputError
 
 MAX_DEPTH = 5
+BATCH_RECORDS = 20_000
 
 
 def read_records(data: bytes) -> list[Grid]:
@@ -20,13 +24,15 @@ def read_records(data: bytes) -> list[Grid]:
         # Unlike msgspec, json takes the NaN that pandas and Python write for an empty cell.
         document = json.loads(data, parse_float=Decimal, parse_constant=lambda _: None)
     except (ValueError, RecursionError) as error:
-        decoder = msgspec.json.Decoder(float_hook=Decimal)
-        records = [_line(decoder, line) for line in data.splitlines()]
-        if sum(record is None for record in records) >= sum(map(bool, records)) or data.lstrip()[:1] == b"[":
-            raise BadInputError(f"it is not valid JSON ({error}). Export it again.") from error
-        return [_from_objects("", records, "")]
-    context = " ".join(_currencies(document, MAX_DEPTH))
-    return list(_tables(document, "", context, MAX_DEPTH)) or [_from_objects("", [document or {}], "")]
+        problem = str(error)
+    else:
+        context = " ".join(_currencies(document, MAX_DEPTH))
+        return list(_tables(document, "", context, MAX_DEPTH)) or [_from_objects("", [document or {}], "")]
+    decoder = msgspec.json.Decoder(float_hook=Decimal)
+    grid = _from_objects("", (_line(decoder, line) for line in io.BytesIO(data)), "")
+    if (grid.rows["fields"] < 0).sum() * 2 >= grid.rows.height or re.match(rb"\s*\[", data):
+        raise BadInputError(f"it is not valid JSON ({problem}). Export it again.")
+    return [grid]
 
 
 def _line(decoder: msgspec.json.Decoder[Any], line: bytes) -> dict[str, Any] | None:
@@ -66,8 +72,8 @@ def _currencies(node: Any, depth: int) -> Iterator[str]:
             yield from _currencies(child, depth - 1)
 
 
-def _from_objects(name: str, records: Sequence[Any], context: str) -> Grid:
-    keys, rows = _rows([_flat(record, MAX_DEPTH) if isinstance(record, dict) else None for record in records])
+def _from_objects(name: str, records: Iterable[Any], context: str) -> Grid:
+    keys, rows = _rows(_flat(record, MAX_DEPTH) if isinstance(record, dict) else None for record in records)
     return Grid(name=name, rows=rows, keys=keys, typed=True, context=context)
 
 
@@ -83,16 +89,28 @@ def _flat(record: dict[str, Any], depth: int) -> dict[str, Any]:
     return flat
 
 
-def _rows(records: Sequence[dict[Any, Any] | None]) -> tuple[tuple[str, ...], pl.DataFrame]:
-    objects = [record or {} for record in records]
-    keys = list(dict.fromkeys(key for record in objects for key in record)) or [""]
-    check_size(len(objects), len(keys))
-    cells = pl.DataFrame(
-        pl.Series(str(index), [_text(record.get(key)) for record in objects], pl.String)
-        for index, key in enumerate(keys)
+def _rows(records: Iterable[dict[Any, Any] | None]) -> tuple[tuple[str, ...], pl.DataFrame]:
+    """None is a record that could not be parsed. Batches keep few Python objects alive at once."""
+    keys: dict[Any, None] = {}
+    batches, fields, source = [], [], iter(records)
+    while batch := list(islice(source, BATCH_RECORDS)):
+        fields += [-(record is None) for record in batch]
+        objects = [record or {} for record in batch]
+        keys |= dict.fromkeys(chain.from_iterable(objects))
+        check_size(len(fields), len(keys))
+        columns = {
+            str(n): _texts([record.get(key) for record in objects]) for n, key in enumerate(keys or [""])
+        }
+        batches.append(pl.DataFrame(columns))
+    cells = pl.concat(batches, how="diagonal", rechunk=True)
+    return tuple(map(str, keys or [""])), tidy(
+        cells, line=pl.int_range(1, pl.len() + 1), fields=pl.Series(fields)
     )
-    fields = pl.Series([-(record is None) for record in records], dtype=pl.Int16)
-    return tuple(map(str, keys)), tidy(cells, line=pl.int_range(1, pl.len() + 1), fields=fields)
+
+
+def _texts(values: list[Any]) -> pl.Series:
+    plain = set(map(type, values)) <= {str, type(None)}
+    return pl.Series(values if plain else list(map(_text, values)), dtype=pl.String)
 
 
 def _text(value: Any) -> str | None:
