@@ -187,6 +187,8 @@ class AgentContract(Identity):
     """Without it, the agent is started by someone else."""
     python: str | None = None
     env: dict[str, str] = {}
+    default_model: Annotated[str, _named(r"[\w-]+/.+", "write provider/model")] | None = None
+    """For llm-agent: the model of activities that name none."""
     callers: list[Name] | None = None
     """By default the engine, the gateway, and the senders that list one of its skills."""
     roles: list[Role] | None = None

@@ -66,7 +66,7 @@ class ReadArtifact(Struct, frozen=True, omit_defaults=True):
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
-    """`memory.get`, `memory.put` and `memory.delete`. A key is `context:agent:name`."""
+    """`memory.get`, `memory.readable`, `memory.put` and `memory.delete`. A key is `context:agent:name`."""
 
     key: Annotated[str, Meta(pattern=r"^ctx-[0-9a-f]{32}:[a-z0-9_-]+:.", max_length=400)]
     value: Any = None

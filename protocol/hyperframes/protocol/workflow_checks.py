@@ -8,6 +8,7 @@ from hyperframes.protocol.documents import Location, suggestion
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.expressions import Path, Template
 from hyperframes.protocol.schemas import JsonSchema, Validator, misfits
+from hyperframes.protocol.workflow_models import LLM_AGENT
 from hyperframes.protocol.workflow_outline import Outline, Place, inline_scene
 from hyperframes.protocol.workflows import END, ForEach, Human, LlmAgent, Subprocess, Task, Workflow
 
@@ -110,8 +111,9 @@ class _Check:
         try:
             if isinstance(activity, Task):
                 self._contracts(activity)
-            for name in activity.tools if isinstance(activity, LlmAgent) else ():
-                self.team.resolve_skill(name)
+            for tool in activity.tools if isinstance(activity, LlmAgent) else ():
+                if self.team.resolve_skill(tool.skill).agent == LLM_AGENT:
+                    yield "tools", f"a model may not call {LLM_AGENT} itself; remove {tool.skill}"
         except RejectedError as error:
             yield "skill", error.message
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from hyperframes.protocol.contracts import Schema, Version
+from hyperframes.protocol.workflow_models import ASK_PERSON, RECALL, HarnessRole, Tool
 from hyperframes.protocol.workflow_parts import (
     Answer,
     Assignee,
@@ -213,13 +214,66 @@ class Fail(BaseActivity):
 
 
 class LlmAgent(BaseActivity):
-    mappings = ("prompt",)
+    """A model works on a prompt with skills as its tools. In a HARNESS, several roles do so in turn."""
+
+    mappings = ("prompt", "detail")
 
     type: Literal["LLM_AGENT"]
     prompt: Mapping
-    tools: list[Label] = []
+    instructions: str = ""
+    """Never a template, so that providers can cache it from run to run."""
+    tools: Annotated[list[Tool], Field(max_length=126)] = []
     output_schema: Schema | None = None
+    """Without it the result is the model's text."""
     llm_config: LlmConfig | None = None
+    knowledge_bindings: Knowledge = []
+    context_level: Literal["standard", "deepDesign"] = "standard"
+    history_rounds: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """In place of the level's 3 or 10."""
+    detail: Mapping = None
+    """Data that only the level deepDesign loads."""
+    ask_person: bool = False
+    assignee: Assignee | None = None
+    """Who answers the model's questions and confirms its tool calls. By default the requester."""
+    recall: bool = False
+    plan: bool = False
+    max_repairs: Annotated[int, Field(ge=0, le=100)] = 3
+    """How many unusable replies in a row go back to the model."""
+    retry: RetryPolicy | None = None
+    llm_mode: Literal["FC_LOOP", "HARNESS"] = "FC_LOOP"
+    roles: Annotated[list[HarnessRole], Field(min_length=2, max_length=16)] = Field(
+        default_factory=lambda: [HarnessRole(name="architect"), HarnessRole(name="reviewer")]
+    )
+    """The first proposes, and all vote."""
+    consensus_threshold: Annotated[float, Field(gt=0, le=1)] = 0.85
+    max_rounds: Annotated[int, Field(ge=1, le=100)] = 3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _harness_config_is_the_top_level(cls, data: Any) -> Any:
+        data = cls._config_is_the_top_level(data)  # type: ignore[operator]
+        if isinstance(data, dict) and isinstance(data.get("harnessConfig"), dict):
+            return data["harnessConfig"] | {k: v for k, v in data.items() if k != "harnessConfig"}
+        return data
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not self.prompt:
+            raise ValueError("the prompt is empty; say what the model is to do")
+        if self.llm_mode != "HARNESS" and self.model_fields_set & {
+            "roles",
+            "consensus_threshold",
+            "max_rounds",
+        }:
+            raise ValueError("roles, consensusThreshold and maxRounds need `llmMode: HARNESS`; add it")
+        if len({role.name for role in self.roles}) < len(self.roles):
+            raise ValueError("two roles have the same name; rename one")
+        taken = {ASK_PERSON, RECALL}
+        for tool in self.tools:
+            if tool.function in taken:
+                raise ValueError(f"the tool name {tool.function!r} is taken; write {{skill: ..., name: ...}}")
+            taken.add(tool.function)
+        return self
 
 
 Activity = Annotated[

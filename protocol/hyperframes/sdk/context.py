@@ -137,6 +137,16 @@ class Memory:
         )
         await self._platform.entry(self._task, "put", entry)
 
+    async def readable(self) -> dict[tuple[str, str], Any]:
+        """The agent's own entries and those shared with it, by agent and name."""
+        found: dict[tuple[str, str], Any] = {}
+        after = self._key("-", "-")  # Before the name of any agent.
+        while page := await self._platform.entry(self._task, "readable", Entry(after)):
+            for after, value in page:
+                _, agent, name = after.split(":", 2)
+                found[agent, name] = value
+        return found
+
     async def delete(self, name: str) -> None:
         await self._platform.entry(self._task, "delete", Entry(self._key(name)))
 

@@ -149,6 +149,9 @@ class Harness:
             msgspec.json.decode(wire.to_json(entry), type=Entry)
         except msgspec.ValidationError as error:
             raise RejectedError(f"bad arguments for memory.{op}: {error}", code="bad_request") from error
+        if op == "readable":
+            kept = sorted(self._entries.items())
+            return [(key, value) for key, value in kept if key > entry.key and value is not None]
         if entry.key.split(":")[1] != self._agent.name:
             raise ForbiddenError(f"{entry.key} is not shared with {self._agent.name}")
         if op != "get":

@@ -24,6 +24,7 @@ redis.call('ZADD', KEYS[2], now + ARGV[2], KEYS[1])
 if redis.call('PTTL', KEYS[2]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[2], ARGV[2]) end
 return 1
 """
+_AT_ONCE = 50
 
 
 class _Stored(msgspec.Struct):
@@ -57,6 +58,30 @@ class Entries:
         if stored is None or stored.share_with not in call.task(now()).seal.permissions:
             raise ForbiddenError(f"that entry is another agent's, and is not shared with {call.sender}")
         return stored.value
+
+    async def readable(self, call: Call) -> list[tuple[str, Any]]:
+        """All that `get` would give the caller, by key. The key that it asks with is where the page starts."""
+        entry, _ = self._scoped(call)
+        context_id, permissions = entry.key.partition(":")[0], call.task(now()).seal.permissions
+        prefix = f"{index_key(context_id)}:"
+        keys: list[Any] = await self._redis.zrange(index_key(context_id), 0, -1)
+        listed = [key.decode().removeprefix(prefix) for key in keys]
+        names = sorted(name for name in listed if f"{context_id}:{name}" > entry.key)
+        page: list[tuple[str, Any]] = []
+        size = 0
+        for start in range(0, len(names), _AT_ONCE):
+            batch = names[start : start + _AT_ONCE]
+            for name, data in zip(batch, await self._redis.mget([prefix + n for n in batch]), strict=True):
+                stored = msgspec.json.decode(data, type=_Stored) if data else None
+                if (
+                    data
+                    and stored
+                    and (name.startswith(f"{call.sender}:") or stored.share_with in permissions)
+                ):
+                    page.append((f"{context_id}:{name}", stored.value))
+                    if (size := size + len(name) + len(data)) > MAX_ENTRY_BYTES:
+                        return page
+        return page
 
     async def put(self, call: Call) -> None:
         entry = self._own(call)

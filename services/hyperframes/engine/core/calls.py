@@ -238,8 +238,12 @@ def refused(m: Machine, token: Token, call: Call, failure: Failure) -> None:
 
 def due(m: Machine, token: Token, call: Call) -> None:
     if not call.frame_id:
+        trip = guards.tripped(m, token, {}) if call.reserved else None
         m.close(token)
-        _dispatch(m, token, _again(call))
+        if trip:  # The attempt that failed has spent what this one needs, so its kind must reserve anew.
+            flow.resume(m, token)
+        else:
+            _dispatch(m, token, _again(call))
     elif call.result:
         for expected in call.expects[1:]:
             if expected.agent not in call.routed:

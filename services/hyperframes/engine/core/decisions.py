@@ -149,6 +149,8 @@ def _intervene(
         flow.jump(m, token, m.plan(token).by_id[target])
     elif token.phase in ("route", "back") and decision.data is None:
         flow.enter(m, token, m.place(token).following)
+    elif decision.data is None and (offer := m.kept(token).get("offer")):
+        flow.finish(m, token, offer)
     else:
         flow.finish(m, token, Value(encode(decision.data), (), {"supplied_by_person": True}))
 

@@ -293,6 +293,8 @@ def fail(
         if not m.tree.runs[token.run].ended:
             m.announce("notification_failed", token.run, {"error": facts})
         return m.tree.drop_token(token)
+    if fatal and token.role == "helper" and m.kinds[m.place(token).activity.type].forgives(m, token, error):
+        return None
     m.emit("activity_failed", token, {"error": msgspec.to_builtins(error)})
     token.memo["failed"] = True
     if not _propagate(m, [], list(m.tree.ancestry(token)), error, fatal, "FAILED"):

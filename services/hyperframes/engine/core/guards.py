@@ -68,8 +68,9 @@ def reset(m: Machine, token: Token, trip: Trip, grant: float | None = None) -> N
     gauges = {"duration": m.now - run.started_at, "depth": m.tree.runs[token.run].depth}
     used = gauges.get(trip.counter, run.spent.get(trip.counter, 0))
     limit = _limits(m, run).get(trip.counter)
+    grant = grant or max(limit or 0, token.memo.get("wanted", {}).get(trip.counter, 0))
     # Even a limit of nought lets the one step through that a person has allowed.
-    run.granted[trip.counter] = used if limit is None else used - limit + (grant or limit or 1)
+    run.granted[trip.counter] = used if limit is None else used - limit + (grant or 1)
     m.tree.put_run(run)
 
 

@@ -47,6 +47,10 @@ class Kind:
         """A token that the kind forked has ended."""
         raise NotImplementedError
 
+    def forgives(self, m: "Machine", token: Token, error: RunError) -> bool:
+        """Whether the kind has dealt with a helper's fatal error itself."""
+        return False
+
     def spares(self, place: Place) -> bool:
         """Whether a child's failure must wait for its siblings."""
         return False

@@ -73,7 +73,9 @@ def reassign(m: Machine, token: Token, question: Question, to: People) -> None:
     m.tree.touch(token)
 
 
-def escalate(m: Machine, token: Token, reason: str, message: str, trip: Trip | None = None) -> None:
+def escalate(
+    m: Machine, token: Token, reason: str, message: str, trip: Trip | None = None, **shown: Any
+) -> None:
     """Hand the token to a person, who can let it do again what it was about to do."""
     question = Question(
         activity_id=f"intervene-{token.at}-{m.now}",
@@ -81,7 +83,7 @@ def escalate(m: Machine, token: Token, reason: str, message: str, trip: Trip | N
         operations=["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"],
         people=rescuers(m, token),
         title=f"{token.at} needs a decision: {reason}",
-        show=wire.to_json({"failedActivityId": token.at, "reasonCode": reason, "message": message}),
+        show=wire.to_json({"failedActivityId": token.at, "reasonCode": reason, "message": message} | shown),
         targets={"SEND": reachable(m, token)},
         reason=reason,
         guard=trip and (trip.run, trip.counter),

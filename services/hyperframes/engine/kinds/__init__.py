@@ -7,7 +7,8 @@ from hyperframes.engine.core.machine import Kind
 from hyperframes.engine.kinds.blocks import ForEachKind, ParallelKind
 from hyperframes.engine.kinds.children import SubprocessKind
 from hyperframes.engine.kinds.human import HumanKind
-from hyperframes.engine.kinds.instant import ChoiceKind, FailKind, SetKind, UnsupportedKind
+from hyperframes.engine.kinds.instant import ChoiceKind, FailKind, SetKind
+from hyperframes.engine.kinds.llm.loop import LlmKind
 from hyperframes.engine.kinds.pauses import EventKind, TimerKind
 from hyperframes.engine.kinds.task import TaskKind
 
@@ -23,6 +24,6 @@ KINDS: Mapping[str, Kind] = MappingProxyType(
         "CHOICE": ChoiceKind(),
         "SET": SetKind(),
         "FAIL": FailKind(),
-        "LLM_AGENT": UnsupportedKind(),
+        "LLM_AGENT": LlmKind(),
     }
 )

@@ -25,10 +25,3 @@ class SetKind(Kind):
 class FailKind(Kind):
     def enter(self, m: Machine, token: Token, place: Place) -> None:
         raise ActivityError(cast(Fail, place.activity).code, str(Scope(m, token).render(place, "message")))
-
-
-class UnsupportedKind(Kind):
-    def enter(self, m: Machine, token: Token, place: Place) -> None:
-        raise ActivityError(
-            "unsupported_activity", f"this release cannot run {place.activity.type} activities"
-        )

@@ -1,0 +1,1 @@
+"""The llm agent: the one process that knows the model providers' addresses and keys."""
