@@ -38,7 +38,7 @@ Comment = Annotated[str, Meta(max_length=10_000)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 _ID = re.compile(r"(ctx-[0-9a-f]{32}(?:-[0-9a-f]{12})?)(?:[._][0-9a-f-]{1,64})?")
-_PAYLOAD_FIELDS = frozenset({"show", "comment", "data", "body", "text"})
+_PAYLOAD_FIELDS = frozenset({"show", "title", "comment", "data", "body", "text"})
 
 
 def run_id(context_id: str, start_frame_id: str | None = None) -> str:
@@ -56,6 +56,15 @@ def root_of(identifier: str) -> str:
 def context_of(identifier: str) -> str:
     """The context of a run id or a confirmId."""
     return root_of(identifier)[:36]
+
+
+def comes_next(correlation: str, confirm_id: str) -> bool:
+    """Whether a task was opened straight after a request, on the same branch of the same run.
+
+    Both are named `<run>_<branch>-<the wait's number on that branch, in hex>-<checksum>`.
+    """
+    (branch, asked, _), (other, opened, _) = correlation.rsplit("-", 2), confirm_id.rsplit("-", 2)
+    return branch == other and int(opened, 16) == int(asked, 16) + 1
 
 
 class People(Struct, frozen=True, omit_defaults=True):

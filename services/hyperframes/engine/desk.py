@@ -282,7 +282,7 @@ class Desk:
         self._log.warning("redis_lost", error=type(error).__name__)
         self.on_outage()
         for entry in self.entries.values():
-            entry.known, entry.tree = False, None
+            entry.known, entry.tree, entry.sent = False, None, {}
         waiting, self._queue = self._queue, {}
         for jobs in (*batch.values(), *waiting.values()):
             _fail(jobs, redis_down())
