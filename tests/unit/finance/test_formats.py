@@ -191,3 +191,31 @@ def test_what_cannot_be_read_is_refused_by_name(analyse, content, message):
 def test_a_second_table_with_other_columns_is_refused(analyse):
     with pytest.raises(BadInputError, match="line 4 starts another table"):
         analyse("Date,Vendor,Amount,Ref\n2024-03-01,A,1,700\n\nDate,Vendor,Ref,Amount\n2024-03-02,B,701,2\n")
+
+
+@pytest.mark.parametrize(
+    ("sheets", "message"),
+    [
+        ({"March": MARCH, "More": APRIL[1:]}, "whose columns differ"),
+        ({"EUR": MARCH, "USD": APRIL}, "different currencies"),
+        (
+            {"Data": [["Date", "Xyz"], [date(2024, 3, 1), 1]], "Pivot": [["Vendor", "Total"], ["A", 9]]},
+            "several",
+        ),
+    ],
+)
+def test_no_sheet_that_may_matter_is_dropped_or_added_unasked(analyse, sheets, message):
+    with pytest.raises(BadInputError, match=message):
+        analyse(workbook(**sheets))
+
+
+def test_currencies_that_only_cell_formats_show_are_not_added(analyse):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, HEADER)
+        for row, code in enumerate(['"$"#,##0.00', "#,##0.00 [$€-407]"], 1):
+            sheet.write_row(row, 0, ["2024-03-01", "Acme", row], book.add_format({"num_format": code}))
+    with pytest.raises(BadInputError, match=r"show \$ and €"):
+        analyse(stream.getvalue())
+    assert analyse(stream.getvalue(), file_currency="EUR").spend.total == "3.00"

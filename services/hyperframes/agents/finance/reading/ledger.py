@@ -209,12 +209,21 @@ def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame, formula: s
             raise BadInputError(
                 f"line {line} starts another table with other columns. Put each table in a file of its own."
             )
+    if table.format_signs and "currency" not in columns and not table.layout.file_currency:
+        raise BadInputError(
+            f"its cell formats show {' and '.join(table.format_signs)} in one column. Give it a currency column, "
+            f"or add {table.option('file_currency', table.currency or 'EUR')} to the input if all rows are in that."
+        )
     if len(table.sheets) > 1 and not table.layout.sheet:
         spans = (
             counted.group_by("sheet").agg(first=pl.col("date").min(), last=pl.col("date").max()).sort("first")
         )
         if spans["first"].has_nulls() or any(a[2] >= b[1] for a, b in pairwise(spans.rows())):
             raise which_sheet(table, "whose dates do not show that they hold different rows")
+    _check_sides(table, columns, counted, formula)
+
+
+def _check_sides(table: Table, columns: dict[str, str], counted: pl.DataFrame, formula: str) -> None:
     if table.layout.columns.keys() & {"debit", "credit", "side"} or not counted.height:
         return
     if counted["original"].sum() <= 0 and {"debit", "credit"} <= columns.keys():

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from hyperframes.agents.finance.reading.signs import currency_of
+from hyperframes.agents.finance.reading.signs import currency_in, currency_of, unit_in
 from hyperframes.agents.finance.reading.vocabulary import ROLES, fold, money_kind, rank
 from hyperframes.agents.finance.request import Layout, option
 from hyperframes.agents.finance.summary import FileRole
@@ -33,6 +33,7 @@ class Table:
     skipped_sheets: tuple[str, ...] = ()
     typed: bool
     separator: str | None
+    format_signs: tuple[str, ...]
     currency: str | None = None  # The report's, if the request gives it.
 
     @cached_property
@@ -58,8 +59,14 @@ def find_table(grids: list[Grid], role: FileRole, layout: Layout) -> Table:
     tables = [table for table in tables if table.rows.height]
     if not tables:
         raise BadInputError("it has no rows below its header. Check the export.")
-    best = max(map(_fitness, tables))
-    chosen = [table for table in tables if _fitness(table) == best]
+    best = max(tables, key=_fitness)
+    # A sheet of bare data as wide as the best may be the rest of it, so it is not passed over in silence.
+    chosen = [
+        table
+        for table in tables
+        if _fitness(table) == _fitness(best)
+        or (table.header_line is None and best.header_line and len(table.headers) == len(best.headers))
+    ]
     used = {table.sheets[0] for table in chosen}
     skipped = tuple(grid.name for grid in filled if grid.name not in used and "metadata" not in grid.name)
     return replace(_joined(chosen), skipped_sheets=skipped)
@@ -76,9 +83,13 @@ def is_header(line: Cells, layout: Layout) -> bool:
     return not _data_cells(line) and {"date", "money"} <= _roles(line, layout)
 
 
-def _fitness(table: Table) -> tuple[bool, bool]:
+def _fitness(table: Table) -> int:
     roles = _roles(tuple(table.headers.values()), table.layout)
-    return bool(roles & {"money", "unit_price"}), "date" in roles
+    return bool(roles & {"money", "unit_price"}) + ("date" in roles)
+
+
+def _money_unit(table: Table) -> object:
+    return currency_in(f"{table.title} {table.sheets[0]}"), unit_in("", table.title)
 
 
 def _joined(tables: list[Table]) -> Table:
@@ -90,6 +101,11 @@ def _joined(tables: list[Table]) -> Table:
     for table in tables:
         if sorted(map(fold, table.headers.values())) != sorted(columns):
             raise which_sheet(first, "whose columns differ")
+        if _money_unit(table) != _money_unit(tables[0]):
+            raise BadInputError(
+                f"sheets {tables[0].sheets[0]!r} and {table.sheets[0]!r} state different currencies or units. "
+                f"Add {table.option('sheet', table.sheets[0])} to the input to read one."
+            )
         renamed = table.rows.rename({old: columns[fold(header)] for old, header in table.headers.items()})
         parts.append(renamed.select(first.rows.columns))
     return replace(first, rows=pl.concat(parts))
@@ -118,6 +134,7 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
         sheets=(grid.name,),
         typed=grid.typed,
         separator=grid.separator,
+        format_signs=grid.format_signs,
     )
 
 

@@ -29,6 +29,7 @@ class Grid:
     separator: str | None = None
     context: str = ""  # Text outside the table that may name its currency.
     hidden: bool = False
+    format_signs: tuple[str, ...] = ()  # Unlike currency signs that cell formats show in one column.
 
     @property
     def cells(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import fastexcel
@@ -13,19 +14,23 @@ from hyperframes.sdk import BadInputError
 MAX_PACKING_RATIO = 200
 MAX_SHEET_CELLS = 40_000_000
 FAR_CELL = re.compile(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>')
+STYLED_CELL = re.compile(rb' r="([A-Z]{1,3})[0-9]+" s="([0-9]+)"[^>/]*>')
+FORMAT_SIGN = re.compile(r"[£€¥₹]|(?<!\[)\$|(?<=\[\$)[A-Z]{3}")
 FILLED_ROW = re.compile(rb'(?s:.*) r="[A-Z]{1,3}([0-9]+)"[^>/]*>')
 
 
 def read_workbook(path: Path) -> list[Grid]:
     try:
+        signs: tuple[str, ...] = ()
         if zipfile.is_zipfile(path):
             _check_archive(path)
+            signs = _mixed_format_signs(path)
         # Given bytes, the reader goes by content; given a path, by an extension that may be wrong.
         book = fastexcel.read_excel(path.read_bytes())
         sheets = (
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
         )
-        return [_grid(sheet) for sheet in sheets if sheet.width]
+        return [replace(_grid(sheet), format_signs=signs) for sheet in sheets if sheet.width]
     except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError, EOFError, OSError) as error:
         raise BadInputError(
             "it is not a workbook that can be opened: it is damaged, protected by a password, or another "
@@ -42,6 +47,28 @@ def _grid(sheet: fastexcel.ExcelSheet) -> Grid:
     exact = cell.cast(pl.Float64, strict=False).round_sig_figs(15).cast(pl.String)
     rows = rows.with_columns(pl.when(cell.str.contains(r"^-?\d{7,}\.\d{7,}$")).then(exact).otherwise(cell))
     return Grid(name=sheet.name, rows=rows, typed=True, hidden=sheet.visible != "visible")
+
+
+def _mixed_format_signs(path: Path) -> tuple[str, ...]:
+    """The reader drops number formats, which may be all that says that a column mixes currencies."""
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        styles = archive.read("xl/styles.xml").decode(errors="replace") if "xl/styles.xml" in names else ""
+        codes = re.findall(r'<numFmt numFmtId="(\d+)" formatCode="([^"]*)"', styles)
+        shown = {number: sign[0] for number, code in codes if (sign := FORMAT_SIGN.search(code))}
+        if len(set(shown.values())) < 2:
+            return ()
+        formats = re.findall(r'<xf [^>]*?numFmtId="(\d+)"', styles.partition("<cellXfs")[2])
+        by_style = {
+            str(style).encode(): shown[number] for style, number in enumerate(formats) if number in shown
+        }
+        for name in (name for name in names if "worksheets/" in name):
+            used = {cell.groups() for cell in STYLED_CELL.finditer(archive.read(name))}
+            for column in {column for column, _ in used}:
+                signs = {by_style[style] for place, style in used if place == column and style in by_style}
+                if len(signs) > 1:
+                    return tuple(sorted(signs))
+    return ()
 
 
 def _check_archive(path: Path) -> None:
