@@ -257,7 +257,7 @@ class Node:
         except HyperFramesError as error:
             op, value = "error", error.failure()
             if on_denied and isinstance(error, ForbiddenError):
-                on_denied(calls.header_of(message.data), call and call.grant, error)
+                on_denied(calls.header_of(message.data), call.grant if call else None, error)
         except Exception as error:
             self.log.crash("call_crashed", error)
             text = f"the {self.name} service failed ({type(error).__name__}); see its log"

@@ -77,8 +77,16 @@ def _admit(keys: dict[str, PublicKey], key: PublicKey, overlap_ms: int | None) -
 
 
 class KeyStore:
-    def __init__(self, folder: Path, trust_file: Path) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        trust_file: Path,
+        *,
+        platform: tuple[str, ...] = PLATFORM,
+        notice_ms: int | None = None,
+    ) -> None:
         self.folder, self.trust_file = folder, trust_file
+        self._platform, self._notice_ms = platform, notice_ms or NOTICE_MS
         self._logins_file = folder / "revoked-logins.json"
 
     def secret(self, name: str, file: str) -> str:
@@ -121,7 +129,11 @@ class KeyStore:
 
         Gives the public bus key of each that may log in, which leaves out those that were revoked.
         """
-        members: dict[str, Identity] = {**dict.fromkeys(PLATFORM, Identity()), **team.agents, **team.senders}
+        members: dict[str, Identity] = {
+            **dict.fromkeys(self._platform, Identity()),
+            **team.agents,
+            **team.senders,
+        }
         with self.editing() as keys:
             for name, member in members.items():
                 if member.public_key:
@@ -159,7 +171,7 @@ class KeyStore:
         name = doomed[0].owner
         with self.editing() as keys:
             for key in doomed:
-                keys[key.key_id] = replace(key, revoked_at=key.revoked_at or now() + NOTICE_MS)
+                keys[key.key_id] = replace(key, revoked_at=key.revoked_at or now() + self._notice_ms)
             if name in PLATFORM and not any(
                 k.owner == name and state_of(k, now()) == "active" for k in keys.values()
             ):
