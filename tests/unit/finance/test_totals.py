@@ -136,3 +136,17 @@ def test_a_stale_subtotal_is_not_taken_for_a_payment(analyse, row):
 @pytest.mark.parametrize(("second", "total"), [(",,,Ads,7\n", "294000.00"), (",,,Ads,35\n", "245000.00")])
 def test_gaps_and_subtotals_are_told_apart_in_a_large_file(analyse, second, total):
     assert analyse(HEADER + (A1 + A2 + second) * 7000).spend.total == total
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Date,Details,Amount\n2024-03-01,Pens,10\n2024-03-02,Total Gas bill,20\n2024-03-31,Total March,30",
+        "Date,Details,Amount\n2024-03-01,Pens,10\n2024-03-02,Ink,20\n2024-03-31,Office total,30",
+        "Date,Vendor,Memo,Amount\n2024-03-01,A,x,10\n2024-03-02,A,y,20\n2024-03-31,A,Total for March,30",
+        "Entity,Date,Vendor,Amount\nUs,2024-03-01,A,10\nUs,2024-03-02,B,20\nUs,2024-03-31,,30",
+        "Date,Vendor,Amount\n2024-03-01,A,5\n,A,5\n2024-03-02,B,10\n,B,10\n2024-03-03,C,15\n,C,15",
+    ],
+)
+def test_totals_are_found_in_other_layouts(analyse, table):
+    assert analyse(table).spend.total == "30.00"

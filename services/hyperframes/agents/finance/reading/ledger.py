@@ -66,16 +66,7 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
     columns = find_columns(table)
     amounts = read_amounts(table, columns)
     rows, order = _typed(table, columns, amounts)
-    numeric = {columns[role] for role in NUMERIC_ROLES if role in columns}
-    numeric |= {
-        column
-        for column, header in table.headers.items()
-        if words.money_kind(header) and column not in columns.values()
-    }
-    texts = table.rows.select(
-        pl.lit(None, pl.String), *(column for column in table.headers if column not in numeric)
-    )
-    totals = find_totals(rows, texts if texts.height == rows.height else texts.clear(rows.height))
+    totals = find_totals(rows, _text_cells(table, columns))
     rows = rows.with_columns(totals.reasons)
     _check(table, columns, rows, amounts.formula)
     used = {role: table.headers[column] for role, column in columns.items()} | {"amount": amounts.formula}
@@ -93,6 +84,17 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
         reconciled=totals.reconciled,
         mismatches=totals.mismatches,
     )
+
+
+def _text_cells(table: Table, columns: dict[str, str]) -> pl.DataFrame:
+    """The columns that are not money, and an empty one in case that leaves none."""
+    roles = {column: role for role, column in columns.items()}
+    numeric = [
+        c
+        for c, h in table.headers.items()
+        if (roles[c] in NUMERIC_ROLES if c in roles else words.money_kind(h))
+    ]
+    return table.rows.with_columns(empty=pl.lit(None, pl.String)).drop("sheet", "line", "broken", *numeric)
 
 
 def _without_repeated_headers(table: Table) -> tuple[Table, pl.DataFrame]:

@@ -21,6 +21,7 @@ TRIAL_ROWS = 10_000
 LABELS = (
     ("alone", words.TOTAL_ALONE),
     ("labelled", words.TOTAL_LABEL),
+    ("phrased", words.TOTAL_PHRASE),
     ("worded", words.TOTAL_WORD),
     ("balance", words.BALANCE_LABEL),
     ("statistic", words.FOOTER_LABEL),
@@ -148,6 +149,7 @@ def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
     )
     nobody = party.is_null() | party_label
     echo = party.str.replace(words.TOTAL_WORD, "").str.strip_chars(" :-") == pl.col("before")  # "Total Acme"
+    nameless = party.is_null() & pl.col("id").is_null() & pl.col("group").is_null()
     thin = lacking & (party.is_null() | pl.col("group").is_null())
     # These words are nobody's name, though "Total" is.
     unmistakable = party.str.contains(words.TOTAL_ALONE) & ~party.str.contains(
@@ -161,12 +163,13 @@ def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
         .when(pl.col("alone") & nobody & ~identified & (lacking | ~dated)).then(Look.TOTAL)
         .when(pl.col("labelled") & nobody & ~identified & (lacking | ~dated)).then(Look.LIKELY)
         .when(pl.col("worded") & undated & ~identified).then(Look.LIKELY)
-        .when(party.str.contains(words.TOTAL_PHRASE) & ~identified).then(Look.LIKELY)
+        .when(party.str.contains(words.TOTAL_PHRASE).fill_null(pl.col("phrased")) & ~identified).then(Look.LIKELY)
         .when(pl.col("alone") & ~(party_label & identified)).then(Look.MARKED)
         .when((party_label | (pl.col("worded") & (thin | ~dated))) & ~identified).then(Look.MARKED)
         .when(party.str.contains(words.TOTAL_WORD) & echo).then(Look.MARKED)
+        .when((pl.col("phrased") | (pl.col("labelled") & nobody)) & ~identified).then(Look.MARKED)
         .when(undated & ~identified & (party.is_null() | pl.col("beside"))).then(Look.PARTIAL)
-        .when(dated & (pl.col("texts") == 1) & pl.col("closing") & lacking).then(Look.PARTIAL)
+        .when(dated & nameless & pl.col("closing") & lacking).then(Look.PARTIAL)
         .when(~dated & party.is_null() & lacking).then(Look.PARTIAL)
         .when(undated & ~identified).then(Look.LAST)
     )  # fmt: skip
@@ -254,7 +257,11 @@ def _doubted(rows: pl.DataFrame, runs: dict[int, tuple[int | None, int]]) -> lis
     for look in (Look.MARKED, Look.PARTIAL, Look.LAST):
         places = rows.filter(pl.col("look") == look)["at"].to_list()
         lengths = [length for at in places if (length := runs[at][0])]
-        if look == Look.LAST or len(lengths) * 2 <= len(places) or max(lengths) < 2:
+        # One row that equals the one before proves little: an invoice may be split in half between categories.
+        proven = max(lengths, default=0) > 1 or (
+            len(lengths) > 2 and not rows["group"].gather(places).count()
+        )
+        if look == Look.LAST or len(lengths) * 2 <= len(places) or not proven:
             counted += places
     if isinstance(last, int) and last in counted:
         # Judged afresh, now that the others count towards it.
