@@ -15,7 +15,7 @@ from hyperframes.protocol.storage import ArtifactInfo
 
 _PRINTED_ID = re.compile(rb"hyperframes:frame_id=(HF-[\w-]{50})")
 _MARKED = ("fallback", "reason", "cached_at", "supplied_by_person")
-_UNMARKED = ("confirm_id", "report_depth")
+_UNMARKED = ("confirm_id", "shown_hash", "report_depth")
 
 
 class File(Struct, frozen=True):
@@ -182,7 +182,11 @@ def rule_sets_of(frames: Iterable[VerifiedFrame]) -> dict[str, dict[str, str]]:
 def title(frame: Frame) -> str:
     """One line that says what a frame is, and marks whatever was not an agent's own fresh result."""
     if frame.kind == "note":
-        text = f"{frame.sender} noted {frame.skill}"
+        text = (
+            f"{frame.sender} asked a person"
+            if frame.skill == "task"
+            else f"{frame.sender} noted {frame.skill}"
+        )
     elif frame.kind == "reply":
         text = f"{frame.sender} answered {frame.skill}"
     else:

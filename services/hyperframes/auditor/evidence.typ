@@ -22,7 +22,7 @@
 
 = Evidence
 
-#table(columns: (auto, 1fr), stroke: none, inset: (left: 0pt, y: 2.5pt), ..data.facts.map(((name, value)) => (text(fill: muted, name), value)).flatten())
+#table(columns: (auto, 1fr), stroke: none, inset: (left: 0pt, right: 10pt, y: 2.5pt), ..data.facts.map(((name, value)) => (text(fill: muted, name), value)).flatten())
 
 This document describes the signed frames in the same zip file. To check them, run _hyperframes verify_ on the zip with
 a trust file that you got from the system's owner, not from the zip. Times are UTC.
@@ -41,7 +41,7 @@ a trust file that you got from the system's owner, not from the zip. Times are U
   #rows((auto, auto, 1fr), ("Who and when", "Decision", "What they were shown"), data.decisions.map(decision => (
     [#decision.user \ #small(decision.time)],
     block(width: 42mm)[#strong(decision.operation) \ #decision.comment],
-    [#decision.shown \ #small(decision.shown_hash)],
+    [#decision.shown.replace(regex("\\S{24}"), piece => piece.text + "\u{200b}") \ #small(decision.shown_hash)],
   )))
 ]
 

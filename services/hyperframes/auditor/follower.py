@@ -1,12 +1,13 @@
 """Keeping the index up with the streams: lazily, in large batches, or at once when an answer depends on it."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from hyperframes.auditor.index import Index, place
+from hyperframes.auditor.index import Index, discard, place
 from hyperframes.auditor.streams import Message, Scan, Stream
 from hyperframes.protocol import names, wire
 from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
@@ -23,8 +24,6 @@ class Follower:
         self.node, self.index = node, index
         self.partitions = [Stream(node, names.stream(number)) for number in range(node.partitions)]
         self.checkpoints = Stream(node, names.CHECKPOINT_STREAM)
-        self.indexed = 0
-        """How many ledger messages this process has indexed."""
         self._scans = {
             stream.name: Scan(stream, index.cursor(stream.name))
             for stream in (*self.partitions, self.checkpoints)
@@ -38,10 +37,6 @@ class Follower:
         """Returns once the index is up to date."""
         while True:
             try:
-                if any([await scan.stream.end() < scan.cursor for scan in self._scans.values()]):
-                    self.node.log.error("ledger_behind_index", remedy="run `hyperframes audit`")
-                    self.index.clear()
-                    self._scans = {name: Scan(scan.stream, 0) for name, scan in self._scans.items()}
                 await self._round()
                 break
             except UnavailableError as error:
@@ -57,7 +52,7 @@ class Follower:
 
     async def catch_up_checkpoints(self) -> None:
         async with self._checkpoints_lock:
-            await self._read(self.checkpoints, self.index.add_checkpoints)
+            await self._read(self.checkpoints, await self.checkpoints.end(), self.index.add_checkpoints)
 
     async def message(self, partition: int, origin: int) -> Message | None:
         """A message, wherever erasure has put it."""
@@ -107,20 +102,35 @@ class Follower:
                     waiter.set_result(None)
 
     async def _round(self) -> None:
+        ends = await asyncio.gather(*(stream.end() for stream in self.partitions))
+        if any(
+            end < self._scans[stream.name].cursor for stream, end in zip(self.partitions, ends, strict=True)
+        ):
+            await self._start_over()
         reads = (
-            self._read(stream, partial(self._add, number)) for number, stream in enumerate(self.partitions)
+            self._read(self.partitions[n], end, partial(self.index.add, n)) for n, end in enumerate(ends)
         )
         for outcome in await asyncio.gather(*reads, return_exceptions=True):
+            if (
+                isinstance(outcome, sqlite3.DatabaseError)
+                and outcome.sqlite_errorcode == sqlite3.SQLITE_CORRUPT
+            ):
+                discard(self.index.path)  # The process ends, and the next one builds a new index.
             if isinstance(outcome, BaseException):
                 raise outcome
         self._commit()
 
-    def _add(self, partition: int, messages: list[Message]) -> list[int]:
-        self.indexed += len(messages)
-        return self.index.add(partition, messages)
+    async def _start_over(self) -> None:
+        """The ledger is shorter than the index: it was restored, or cut."""
+        self.node.log.error("ledger_behind_index", remedy="run `hyperframes audit`")
+        async with self._checkpoints_lock:
+            old, self._scans = self._scans, {name: Scan(scan.stream, 0) for name, scan in self._scans.items()}
+            self.index.clear()
+        for scan in old.values():
+            await scan.close()
 
-    async def _read(self, stream: Stream, add: Callable[[list[Message]], list[int]]) -> None:
-        scan, end = self._scans[stream.name], await stream.end()
+    async def _read(self, stream: Stream, end: int, add: Callable[[list[Message]], list[int]]) -> None:
+        scan = self._scans[stream.name]
         while messages := await scan.batch(end):
             for sequence in add(messages):
                 self.node.log.error("unreadable_message", stream=stream.name, sequence=sequence)

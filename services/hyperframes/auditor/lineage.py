@@ -16,7 +16,7 @@ from hyperframes.protocol.frames import VerifiedFrame, verify
 from hyperframes.protocol.lookups import SearchQuery
 from hyperframes.protocol.wire import Link
 
-_BOOKKEEPING = ("archive", "cache_entry")
+_BOOKKEEPING = ("archive", "archive_part", "cache_entry")
 
 
 @dataclass(frozen=True)

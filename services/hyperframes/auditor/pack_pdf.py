@@ -49,7 +49,7 @@ def render(manifest: Manifest, trace: Trace, rule_sets: set[str], frames_hash: s
             ("Exported", f"{_time(moment(manifest.exported_at))} by {manifest.exported_by}"),
             (
                 "Frames",
-                f"{len(manifest.frames):,}, {'with' if manifest.payloads else 'without'} their payloads",
+                f"{len(trace.frames):,} in the chain, {'with' if manifest.payloads else 'without'} their payloads",
             ),
             ("Rule sets", ", ".join(d if d in rule_sets else f"{d} (not on record)" for d in named)),
             ("SHA-256 of frames.jsonl", frames_hash),

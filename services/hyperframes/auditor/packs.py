@@ -1,6 +1,7 @@
 """Making an evidence pack from a story."""
 
 import asyncio
+import warnings
 from collections.abc import Iterator
 from typing import IO
 
@@ -64,7 +65,9 @@ class Packs:
 
     def _describe(self, writer: PackWriter, manifest: Manifest, trace: Trace, notes: list[Recorded]) -> None:
         """The members that are for people to read."""
-        from hyperframes.auditor import pack_pdf
+        # pyHanko's import warns of algorithms that are not used here, which would break the log's JSON lines.
+        with warnings.catch_warnings(action="ignore"):
+            from hyperframes.auditor import pack_pdf
 
         writer.add("trace.json", [evidence.readable(trace)])
         writer.add("decisions.json", [evidence.readable(trace.decisions)])

@@ -1,6 +1,7 @@
 """The parts of JetStream that the auditor needs: a stream's end, its messages in order, and one by number."""
 
 import asyncio
+from bisect import bisect_right
 from contextlib import suppress
 from secrets import token_hex
 from typing import Any, NamedTuple
@@ -131,21 +132,27 @@ class Scan:
         self._subscription: Subscription | None = None
         self._delivered = self._wanted = 0
         self._arrived: list[Msg] = []
+        self._ahead: list[Message] = []
         self._ended = asyncio.Event()
         self._status = ""
 
     async def batch(self, end: int) -> list[Message]:
         """The next messages up to the sequence `end`. Empty once there are no more."""
-        while self.cursor < end:
-            if messages := await self._pull(min(end - self.cursor, _BATCH_MESSAGES)):
-                self.cursor = messages[-1].sequence
-                return messages
+        while self.cursor < end and not self._ahead:
+            self._ahead = await self._pull(min(end - self.cursor, _BATCH_MESSAGES))
+            if self._ahead:
+                break
             # A consumer can lag behind its stream, so only the stream can say that the rest was deleted.
             if await self.stream.get(self.cursor + 1, or_next_on=">") is None:
                 self.cursor = end
             else:
                 await asyncio.sleep(0.002)
-        return []
+        # Where messages were deleted, a pull by count reaches past the end.
+        count = bisect_right(self._ahead, end, key=lambda message: message.sequence)
+        messages, self._ahead = self._ahead[:count], self._ahead[count:]
+        if messages:
+            self.cursor = messages[-1].sequence
+        return messages
 
     async def close(self) -> None:
         subscription, self._subscription = self._subscription, None

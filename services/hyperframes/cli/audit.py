@@ -1,7 +1,9 @@
 """`trace`, `evidence`, `trust`, `verify`, `audit` and `forget`."""
 
+import json
 import sys
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -68,13 +70,20 @@ def trace(
     else:
         whole = api.decode_answer(found, Trace)
         print("\n".join(drawing.mermaid(whole) if mermaid else drawing.tree(whole)))
+        hashes = {step.data_hash for steps in whole.steps.values() for step in steps}
+        if (report := _report_at(subject)) and f"sha256:{sha256(_read(report)).hexdigest()}" not in hashes:
+            say(f"Beware: {report} names this frame, but it is not the very file that the run made.")
         if whole.withheld:
             say("Your role does not show payloads, so files and what was decided are left out.")
 
 
-def _id_of(subject: str) -> str:
+def _report_at(subject: str) -> Path | None:
     path = Path(subject.strip())
-    if not (path.suffix.lower() == ".pdf" or (len(subject) < 255 and path.is_file())):
+    return path if path.suffix.lower() == ".pdf" or (len(subject) < 255 and path.is_file()) else None
+
+
+def _id_of(subject: str) -> str:
+    if (path := _report_at(subject)) is None:
         # An id copied from a PDF may have been broken across lines.
         return "".join(subject.split())
     if found := traces.id_printed_in(_read(path)):
@@ -92,13 +101,19 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def _text(path: Path) -> str:
+    """JSON may be in any of Unicode's encodings, and some shells redirect it as UTF-16."""
+    data = _read(path)
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def _show_lines(found: SourceLines) -> None:
     def remarks(line: dict[str, str]) -> Iterable[str]:
         if line["status"] == "repeat":
             yield "REPEAT, counted"
         elif line["status"] != "counted":
             yield f"{line['status'].upper()}: {line['reason']} {line['unread_text']}".strip()
-        if line["original_amount"]:
+        if line["rate"]:
             yield f"CONVERTED from {line['original_amount']} {line['original_currency']} at {line['rate']}"
         if line["original_vendor"]:
             yield f"written as {line['original_vendor']}"
@@ -178,7 +193,7 @@ def verify(
     """Check an evidence pack with no server or network. Exits with 1 if anything is wrong."""
     from hyperframes.protocol.evidence_checks import verify_pack
 
-    keyring, report = Keyring.parse(_read(trust)), report or also
+    keyring, report = Keyring.parse(_text(trust).encode()), report or also
     with pack.open("rb") as file:
         verdict = verify_pack(file, keyring, report=_read(report) if report else None)
     _conclude(verdict, _passed(verdict, report), as_json)
@@ -260,7 +275,7 @@ def check_ledger(gateway: Connection) -> Audit:
 
 
 def _saved_checkpoints(path: Path) -> list[checkpoints.SignedCheckpoint]:
-    lines = [line for line in _read(path).decode("utf-8-sig", errors="replace").splitlines() if line.strip()]
+    lines = [line for line in _text(path).splitlines() if line.strip()]
     try:
         saved = [wire.parse(checkpoints.SIGNED, line.encode(), "checkpoint") for line in lines]
     except RejectedError:

@@ -66,7 +66,9 @@ def file_line(file: File) -> str:
 
 
 def _decision_lines(decision: Decision) -> Iterator[str]:
-    what = " ".join(filter(None, (decision.user, "decided", decision.operation, decision.target)))
+    what = " ".join(
+        filter(None, (decision.user, "decided", decision.operation or "(no payload)", decision.target))
+    )
     yield (
         what
         + ("" if decision.accepted else " (not accepted)")

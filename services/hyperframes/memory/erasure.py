@@ -14,6 +14,7 @@ from hyperframes.protocol.audits import Erase, Uploads, UploadsQuery
 from hyperframes.protocol.calls import Call
 from hyperframes.protocol.errors import ForbiddenError, UnavailableError
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.redis_link import one_server, primaries
 
 _SILENCE_SECONDS = 10.0
 _REWRITE_SECONDS = 600.0
@@ -59,7 +60,7 @@ class Erasure:
             index = index_key(context_id)
             await self._redis.delete(index, *await self._redis.zrange(index, 0, -1))
         if what.contexts:
-            await self._rewrite_log()
+            await self._rewrite_logs()
 
     async def uploads(self, call: Call) -> Uploads:
         """Found by their first chunks, so that one that was broken off is found too."""
@@ -90,25 +91,42 @@ class Erasure:
             raise UnavailableError("the artifact store does not answer; try again", code="bus_down")
         return msgspec.json.decode(answer.data, type=_Response)
 
-    async def _rewrite_log(self) -> None:
+    async def _rewrite_logs(self) -> None:
         """Redis's log keeps deleted values, the engine's too, until a rewrite that began after they went."""
-        if not (await self._at_rest())["aof_enabled"]:
-            return
-        try:
-            await self._redis.bgrewriteaof()
-        except ResponseError as error:
-            if "in progress" not in str(error):
-                raise
-        if (await self._at_rest())["aof_last_bgrewrite_status"] != "ok":
-            raise UnavailableError("Redis could not rewrite its log; see its own log", code="redis_down")
+        settings = self._node.settings
+        async with asyncio.timeout(_REWRITE_SECONDS), primaries(self._redis, settings) as servers:
+            for primary in servers:
+                if not await _rewrite_log(primary):
+                    continue
+                state = await primary.info("replication")
+                written = state["master_repl_offset"]
+                for place in (state[f"slave{n}"] for n in range(state["connected_slaves"])):
+                    async with one_server(settings, place["ip"], place["port"]) as replica:
+                        while (await replica.info("replication"))["master_repl_offset"] < written:
+                            await asyncio.sleep(0.02)
+                        await _rewrite_log(replica)
 
-    async def _at_rest(self) -> dict[str, object]:
-        async with asyncio.timeout(_REWRITE_SECONDS):
-            while True:
-                state: dict[str, object] = await self._redis.info("persistence")
-                if not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]):
-                    return state
-                await asyncio.sleep(0.02)
+
+async def _rewrite_log(server: Redis) -> bool:
+    """Says whether the server keeps a log at all."""
+    if not (await _at_rest(server))["aof_enabled"]:
+        return False
+    try:
+        await server.bgrewriteaof()
+    except ResponseError as error:
+        if "in progress" not in str(error):
+            raise
+    if (await _at_rest(server))["aof_last_bgrewrite_status"] != "ok":
+        raise UnavailableError("Redis could not rewrite its log; see its own log", code="redis_down")
+    return True
+
+
+async def _at_rest(server: Redis) -> dict[str, object]:
+    while True:
+        state: dict[str, object] = await server.info("persistence")
+        if not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]):
+            return state
+        await asyncio.sleep(0.02)
 
 
 def _from_auditor(call: Call) -> Call:
