@@ -34,6 +34,13 @@ def nats_accounts(bus_keys: Mapping[str, str], agents: Collection[str]) -> dict[
     for name, key in sorted(bus_keys.items()):
         if name not in _IN_CORE:
             accounts[name] = {"users": [{"nkey": key}], "imports": _imports(name, is_agent=name in agents)}
+    # What one import brings into the core account does not leave it by another, so watchers import from agents.
+    watchers = [name for name in (names.GATEWAY, names.LOCAL) if name in accounts]
+    casts = [names.cast_subject(topic) for topic in ("pulse", "progress")]
+    for agent in sorted(accounts.keys() & set(agents)) if watchers else ():
+        accounts[agent]["exports"] = [{"stream": subject, "accounts": watchers} for subject in casts]
+        for watcher in watchers:
+            accounts[watcher]["imports"] += [{"stream": {"account": agent, "subject": s}} for s in casts]
     return accounts
 
 
@@ -45,7 +52,7 @@ def _imports(name: str, *, is_agent: bool) -> list[dict[str, Any]]:
         # The longer form must not match a short ack of another consumer, whose `+NXT` would pull its frames.
         services += [f"$JS.ACK.*.{name}.*.*.*.*.*", f"$JS.ACK.*.*.*.{name}.*.*.*.*.>"]
         services.append(names.pull_subject("*", name))
-        services += map(names.cast_subject, ("pulse", "progress"))
+        services.append(names.cast_subject("pulse"))
     else:
         services.append(names.call_subject(names.ENGINE))
     if name == names.GATEWAY:
