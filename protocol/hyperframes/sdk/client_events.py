@@ -8,11 +8,11 @@ from hyperframes.protocol import names, runs
 from hyperframes.protocol.errors import HyperFramesError, UnavailableError
 from hyperframes.protocol.runs import EventPage, EventsQuery, RunEvents
 from hyperframes.protocol.wire import User
-from hyperframes.sdk.client_feed import EVERY_CONTEXT, Feed, SkillProgress, Watcher
+from hyperframes.sdk.client_feed import Feed, SkillProgress, Watcher, runs_of
 from hyperframes.sdk.client_link import Event, patiently
 from hyperframes.sdk.node import Node
 
-_RUNS_REMEMBERED = 10_000
+_RUNS_REMEMBERED = 1000
 
 
 async def of_run(node: Node, feed: Feed, user: User | None, run_id: str, after: int) -> AsyncGenerator[Event]:
@@ -50,7 +50,7 @@ async def of_run(node: Node, feed: Feed, user: User | None, run_id: str, after: 
 async def of_user(node: Node, feed: Feed, user: User) -> AsyncGenerator[Event]:
     """What happens from now on, in every run, as far as the user may see it. It begins with `listening`."""
     last_ids: dict[str, int] = {}
-    async with feed.watch(EVERY_CONTEXT) as watcher:
+    async with feed.watch(runs_of(user)) as watcher:
         yield {"type": "listening"}
         while not watcher.closed:
             news = await watcher.next()

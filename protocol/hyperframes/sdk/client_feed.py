@@ -17,12 +17,13 @@ from nats.aio.msg import Msg
 from hyperframes.protocol import api, calls, names, wire
 from hyperframes.protocol.calls import Call, Progress
 from hyperframes.protocol.errors import RejectedError
-from hyperframes.protocol.runs import EVENTS_TOPIC, RunEvents
+from hyperframes.protocol.runs import EVENTS_TOPIC, RunEvents, inspects_all
+from hyperframes.protocol.wire import User
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.node import Node
 
-EVERY_CONTEXT: Final = "*"
-
+_EVERY_RUN: Final = "*"
+_USER: Final = "user "
 _PROGRESS_TOPIC: Final = "progress"
 _BACKLOG_BYTES: Final = 16 * 1024 * 1024
 _BACKLOG_ITEMS: Final = 4096
@@ -90,6 +91,11 @@ class Watcher:
         return news
 
 
+def runs_of(user: User) -> str:
+    """What to watch for all that a user may see. It may bring more, which the watcher must leave out."""
+    return _EVERY_RUN if inspects_all(user) else _USER + user.id
+
+
 class Feed:
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -100,11 +106,12 @@ class Feed:
         self._closed = False
 
     @asynccontextmanager
-    async def watch(self, context_id: str) -> AsyncIterator[Watcher]:
+    async def watch(self, subject: str) -> AsyncIterator[Watcher]:
+        """Watch a context, by its id, or the `runs_of` a user."""
         if self._may_listen:
             self._subscribed = self._subscribed or self._node.spawn(self._subscribe())
             await asyncio.shield(self._subscribed)
-        with self._registered(context_id) as watcher:
+        with self._registered(subject) as watcher:
             yield watcher
 
     @asynccontextmanager
@@ -131,17 +138,17 @@ class Feed:
                 wait.reschedule(min(wait.when() or soon, soon))
 
     @contextmanager
-    def _registered(self, context_id: str) -> Iterator[Watcher]:
+    def _registered(self, subject: str) -> Iterator[Watcher]:
         watcher = Watcher(_LISTENING_SECONDS if self._may_listen else _POLLING_SECONDS)
         watcher.closed = self._closed
-        watchers = self._watchers.setdefault(context_id, set())
+        watchers = self._watchers.setdefault(subject, set())
         watchers.add(watcher)
         try:
             yield watcher
         finally:
             watchers.discard(watcher)
             if not watchers:
-                del self._watchers[context_id]
+                del self._watchers[subject]
 
     def _everyone(self) -> list[Watcher]:
         return [watcher for watchers in self._watchers.values() for watcher in watchers]
@@ -192,6 +199,9 @@ class Feed:
             self._share(header.context_id, SkillProgress(task.seal.user.id, event), len(call.raw_args))
 
     def _share(self, context_id: str, news: News, size: int) -> None:
-        for key in (context_id, EVERY_CONTEXT):
-            for watcher in self._watchers.get(key, ()):
+        users = [_USER + news.owner]
+        if isinstance(news, RunEvents) and any(event.audience for event in news.events):
+            users = [subject for subject in self._watchers if subject.startswith(_USER)]
+        for subject in (context_id, _EVERY_RUN, *users):
+            for watcher in self._watchers.get(subject, ()):
                 watcher.put(news, size)

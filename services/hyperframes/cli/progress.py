@@ -27,6 +27,8 @@ _REMARKS = {
     "event_waiting": "waits for {events}; send it with: hyperframes signal {run_id} EVENT --body JSON",
     "timer_started": "sleeps until {until}",
     "human_decided": "{operation} by {by}",
+    "tool_called": "calls {tool}",
+    "harness_round": "round {round} reached a consensus of {consensus}",
     "sent_back": "sent back to {target}",
 }
 

@@ -2,6 +2,7 @@
 
 import select
 import sys
+import termios
 from typing import Any
 
 from hyperframes.cli.connection import Connection, part
@@ -44,6 +45,8 @@ class _Interview:
 
     def conduct(self) -> bool:
         """False if the person leaves it for later."""
+        # What was typed before the task appeared is no answer to it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
         while True:
             try:
                 if (operation := self._operation()) is None:
@@ -75,12 +78,25 @@ class _Interview:
         if operation == "INTERVENE_EXCEPTION":
             data = self._json("The step's result")
         elif task.form and operation in ("CONFIRM", "SPECIAL_FORWARD"):
-            data = self._json("The form's values")
+            data = self._form(task.form)
         comment = self._ask("Comment (Enter: none)") if operation in _WITH_COMMENT else None
         return Decision(operation, target, comment or None, data, shown_hash=task.shown_hash)
 
     def _json(self, what: str) -> Any:
-        return read_json(self._ask(f"{what}, as JSON or @FILE"), "That")
+        answer = self._ask(f"{what}, as JSON or @FILE")
+        return read_json(answer, "That") if answer else None
+
+    def _form(self, schema: dict[str, Any]) -> Any:
+        """A field that is left empty is left out, and the engine then says if it was needed."""
+        if not isinstance(fields := schema.get("properties"), dict):
+            return self._json("The form's values")
+        values = {
+            name: (self._ask(name) or None)
+            if isinstance(field, dict) and field.get("type") == "string"
+            else self._json(name)
+            for name, field in fields.items()
+        }
+        return {name: value for name, value in values.items() if value is not None}
 
     def _ask(self, question: str) -> str:
         """Raises as soon as someone else has decided."""

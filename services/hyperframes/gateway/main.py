@@ -1,68 +1,27 @@
 """The gateway's process. HTTP comes up first; gRPC, which is slow to load, follows."""
 
 import asyncio
-import logging
 import resource
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
-
-import uvicorn
 
 from hyperframes.gateway import app
 from hyperframes.gateway.gateway import Gateway
+from hyperframes.gateway.http_server import BACKLOG, HttpServer
 from hyperframes.protocol.errors import SetupError
-from hyperframes.sdk.logs import Log
 from hyperframes.sdk.node import Node
 from hyperframes.sdk.settings import Settings
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8080
-_BACKLOG = 4096
 _DRAIN_SECONDS = 10
-_KEEP_ALIVE_SECONDS = 75
-"""Longer than a load balancer's usual minute, so that it is the balancer that closes an idle connection."""
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals are the node's to handle."""
-        yield
-
-
-class _ServerLog(logging.Handler):
-    """Uvicorn's own reports, without the text of exceptions, which may quote a request."""
-
-    def __init__(self, log: Log) -> None:
-        super().__init__(logging.ERROR)
-        self._log = log
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and (error := record.exc_info[1]):
-            self._log.crash("answer_crashed", error)
 
 
 async def main(node: Node) -> None:
     _allow_many_connections()
     gateway, settings = Gateway(node), node.settings
-    logging.getLogger("uvicorn").addHandler(_ServerLog(node.log))
-    config = uvicorn.Config(
-        app.build(gateway),
-        http="httptools",
-        ws="none",
-        interface="asgi3",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-    )
-    server = _Server(config)
+    server = HttpServer(app.build(gateway), node.log, drain_seconds=_DRAIN_SECONDS)
     node.spawn(gateway.sign_in.revocations.follow())
     grpc_port = _port(settings, "GRPC_PORT")
     serving = [asyncio.create_task(server.serve([_listener(settings)]))]
@@ -89,7 +48,7 @@ def _listener(settings: Settings) -> socket.socket:
     host, port = settings.get("HOST") or DEFAULT_HOST, _port(settings, "PORT") or DEFAULT_PORT
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         message = f"cannot listen on {host}:{port} ({error.strerror}); set HYPERFRAMES_PORT to a free port"
         raise SetupError(message, code="port_busy") from error

@@ -16,6 +16,11 @@ Json = dict[str, Any]
 
 _JSON = "application/json"
 _BINARY = {"type": "string", "format": "binary"}
+_EVENT = {
+    "type": "object",
+    "description": "One server-sent event. Its data is a JSON object, which repeats the id and the type.",
+    "properties": {name: {"type": "string"} for name in ("id", "event", "data")},
+}
 _SENDING = {
     "Idempotency-Key": "With the same key a request does its work once. With another body it is a 409.",
     "traceparent": "A W3C trace context, which every frame of the request carries on.",
@@ -50,7 +55,9 @@ def describe(endpoints: list[Endpoint]) -> Json:
 def _operation(each: Endpoint, schemas: dict[str, Json]) -> Json:
     summary, _, description = (inspect.getdoc(each.handler) or "").partition("\n")
     answer = schemas[repr(_answer_shape(each))]
-    content = {each.produces: {"schema": _BINARY}} if each.produces else {_JSON: {"schema": answer}}
+    if each.produces:
+        answer = _EVENT if each.produces == "text/event-stream" else _BINARY
+    content = {each.produces or _JSON: {"schema": answer}}
     failure = {problems.MEDIA_TYPE: {"schema": schemas[repr(api.Problem)]}}
     operation: Json = {
         "operationId": each.handler.__name__,

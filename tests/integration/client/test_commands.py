@@ -68,6 +68,7 @@ def test_in_a_terminal_a_task_is_a_prompt_and_its_text_is_harmless(stack):
         return text in screen
 
     given = json.dumps({"title": ESCAPES})
+    os.write(ours, b"2\n\n")  # Typed ahead, so it must not reject the task.
     with running(stack.project, "run", "approve", "--input", given, stdin=theirs, stderr=theirs) as run:
         eventually(lambda: shows(b"[2] REJECT"))
         os.write(ours, b"perhaps\n1\n")

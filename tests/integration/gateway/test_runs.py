@@ -1,6 +1,8 @@
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from secrets import token_hex
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -175,3 +177,22 @@ def test_a_bad_request_gets_a_problem_with_a_stable_code(ana, path, body, expect
 
 def test_a_body_of_unstated_length_is_cut_off_at_the_limit(ana):
     assert refusal(ana.post("/v1/runs", content=(b" " * 65536 for _ in range(64)))) == (413, "oversized_body")
+
+
+def test_a_client_that_offers_http2_keeps_its_body(ana):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    for _ in range(2):
+        assert ana.post("/v1/frames", json=BUMP, headers=offer).json()["replies"][0]["payload"]["n"] == 2
+
+
+def test_headers_are_limited_for_each_request_and_not_for_the_connection(ana):
+    for _ in range(3):
+        assert ana.get("/v1/me", headers={"Padding": "x" * 60_000}).is_success
+    assert ana.get("/v1/me", headers={"Padding": "x" * 66_000}).status_code == 400
+
+
+def test_a_head_that_never_ends_is_cut_off(stack):
+    address = urlsplit(stack.status().url)
+    with socket.create_connection((address.hostname, address.port), timeout=20) as link:
+        link.sendall(b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000)
+        assert link.recv(100).startswith(b"HTTP/1.1 400")
