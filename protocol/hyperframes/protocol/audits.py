@@ -73,7 +73,6 @@ class ReadPiece(Struct, frozen=True):
 class AuditPlan(Struct, frozen=True):
     ends: list[int]
     """The last sequence of each partition. Everything up to it is under a checkpoint."""
-    findings: list[Finding]
 
 
 class AuditQuery(Struct, frozen=True):

@@ -12,7 +12,7 @@ from hyperframes.sdk.bus import now
 _EVERY_SECONDS = 10.0
 _LEAVES = 4096
 """About how many frames a checkpoint covers at most, which bounds the work of an inclusion proof."""
-_MOST_RACES_LOST = 10
+_MOST_RACES_LOST = 50
 
 
 class Checkpointer:
@@ -37,7 +37,7 @@ class Checkpointer:
     async def _cover(self, partition: int, end: int) -> None:
         subject, lost = f"{names.CHECKPOINT_SUBJECTS}.{partition}", 0
         while lost < _MOST_RACES_LOST:
-            await self._follower.catch_up_checkpoints()
+            latest = await self._follower.catch_up_checkpoints()
             last = self._index.checkpoint(partition)
             first = last.unchecked().last_sequence + 1 if last else 1
             if not (head := self._index.leaves(partition, first, end, _LEAVES)):
@@ -53,6 +53,7 @@ class Checkpointer:
                 leaves=list(leaves.values()),
                 now=now(),
             )
-            expected = {"Nats-Expected-Last-Subject-Sequence": str(self._index.cursor(subject))}
+            # Older servers ignore an expected last sequence of 0, but not that of a subject.
+            expected = {f"Nats-Expected-Last-{'' if latest else 'Subject-'}Sequence": str(latest)}
             lost += not await self._follower.checkpoints.append(subject, wire.to_json(signed), expected)
-        raise UnavailableError(f"cannot add to {subject}; run `hyperframes audit`", code="checkpoint_refused")
+        raise UnavailableError("other auditors keep writing checkpoints first; try again", code="overloaded")

@@ -50,9 +50,16 @@ class Follower:
         self._wanted.set()
         await waiter
 
-    async def catch_up_checkpoints(self) -> None:
+    async def catch_up_checkpoints(self) -> int:
+        """Gives the sequence of the last one."""
         async with self._checkpoints_lock:
-            await self._read(self.checkpoints, await self.checkpoints.end(), self.index.add_checkpoints)
+            stream, end = self.checkpoints, await self.checkpoints.end()
+            if end < self._scans[stream.name].cursor:
+                self.node.log.error("checkpoints_behind_index", remedy="run `hyperframes audit --against`")
+                self.index.db.execute("DELETE FROM checkpoints")
+                self._scans[stream.name] = Scan(stream, 0)
+            await self._read(stream, end, self.index.add_checkpoints)
+            return end
 
     async def message(self, partition: int, origin: int) -> Message | None:
         """A message, wherever erasure has put it."""

@@ -247,7 +247,6 @@ class Index:
                 continue
             values = body.partition, body.last_sequence, message.data
             self.db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?)", values)
-            self.advance(message.subject, message.sequence)
         return unreadable
 
     def rows(self, where: str, values: Sequence[Any] = (), index: str = "") -> list[Row]:

@@ -17,7 +17,7 @@ from hyperframes.protocol import checkpoints, names, wire
 from hyperframes.protocol.audits import AuditPlan, AuditQuery, AuditStretch, Finding
 from hyperframes.protocol.calls import Call
 from hyperframes.protocol.checkpoints import Checkpoint, SignedCheckpoint
-from hyperframes.protocol.errors import RejectedError, UnavailableError
+from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.frames import verify_fully
 from hyperframes.protocol.keys import Keyring
 from hyperframes.protocol.merkle import leaf_hash
@@ -46,17 +46,9 @@ class Inspection:
     async def plan(self, call: Call) -> AuditPlan:
         self._access.auditor(call, "audit the ledger")
         await self._follower.catch_up()
-        ends, findings = [], []
-        for partition, stream in enumerate(self._follower.partitions):
-            try:
-                await self._checkpointer.cover([partition])
-            except UnavailableError as error:
-                if error.code != "checkpoint_refused":
-                    raise
-                findings.append(Finding("checkpoint_removed", stream.name, "its latest checkpoint has gone"))
-            last = self._index.checkpoint(partition)
-            ends.append(last.unchecked().last_sequence if last else 0)
-        return AuditPlan(ends, findings)
+        await self._checkpointer.cover(range(self._node.partitions))
+        latest = map(self._index.checkpoint, range(self._node.partitions))
+        return AuditPlan([signed.unchecked().last_sequence if signed else 0 for signed in latest])
 
     async def audit(self, call: Call) -> AuditStretch:
         self._access.auditor(call, "audit the ledger")

@@ -256,7 +256,7 @@ def check_ledger(gateway: Connection) -> Audit:
     from rich.progress import Progress
 
     plan = gateway.get("/v1/ledger/audit", AuditPlan)
-    outcome = Audit(findings=plan.findings)
+    outcome = Audit()
     with Progress(console=Console(stderr=True)) as progress:
         bar = progress.add_task("Checking the ledger", total=sum(plan.ends))
         for partition, end in enumerate(plan.ends):
