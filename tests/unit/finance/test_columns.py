@@ -196,3 +196,9 @@ def test_doubt_about_the_orders_names_their_own_option(analyse):
 
 def test_a_line_of_units_under_the_header_applies(analyse):
     assert analyse("Date,Vendor,Amount\n,,€'000\n2024-03-01,A,1.5\n").spend.total == "1500.00"
+
+
+def test_a_reversal_comes_off_once(analyse):
+    rows = ["A,100,Paid", "B,20,Cancelled", "B,-20,Reversal", "A,-5,Reversal"]
+    ledger = "Date,Vendor,Amount,Status\n" + "".join(f"2024-03-01,{row}\n" for row in rows)
+    assert analyse(ledger).spend.total == "95.00"

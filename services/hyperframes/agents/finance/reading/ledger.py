@@ -134,6 +134,8 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         other_side=_other_side(table, columns),
         repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
     ).hstack(amounts.rows)
+    if "status" in columns and rows["voided"].any():
+        rows = _with_reversals_voided(rows, table.rows[columns["status"]])
     rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "other_side", "filled")
     if "id_total" in columns:
         document = pl.struct("id", "party") if "vendor" in columns else pl.col("id")
@@ -143,6 +145,13 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
             original=pl.when(~later).then("original"),
         )
     return rows, order
+
+
+def _with_reversals_voided(rows: pl.DataFrame, status: pl.Series) -> pl.DataFrame:
+    """The entry that reverses a voided row goes with it, or the amount would come off twice."""
+    undone = rows.filter("voided").select(pl.struct("party", original=-pl.col("original"))).to_series()
+    reversal = pl.struct("party", "original").is_in(undone.implode()) & status.str.contains(words.REVERSAL)
+    return rows.with_columns(voided=pl.col("voided") | reversal.fill_null(False))
 
 
 def _other_side(table: Table, columns: dict[str, str]) -> pl.Expr:

@@ -199,6 +199,7 @@ VOID = (
 VOID_ALONE = (
     r"(?i)^\W*(?:void(?:ed)?|cancell?ed|storniert|annul[eé]+|已?作废)(?: (?:check|cheque|invoice))?\W*$"
 )
+REVERSAL = r"(?i)revers|storno|extourne|红冲|冲销"
 VOID_FLAG_HEADER = r"void|cancel|storn|作废"
 YES = r"(?i)^(?:y|yes|true|1|x|ja|oui|s[ií]|是)$"
 DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|af|借|借方)\.?$"
