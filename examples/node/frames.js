@@ -4,6 +4,7 @@ import { decode, encode } from "@msgpack/msgpack";
 import { CALL, FRAME, SEAL, checkProof, leaf, need, prove, sha256Hex } from "./proofs.js";
 
 const CLOCK_SKEW_MS = 60_000;
+const MAX_PAYLOAD_BYTES = 512 * 1024;
 
 const toJson = (value) => Buffer.from(JSON.stringify(value ?? null));
 const fromJson = (bytes) => JSON.parse(Buffer.from(bytes).toString());
@@ -31,6 +32,7 @@ export function submission(who, header, salt, payload, parents) {
 
 function frame(who, fields, value, parents) {
   const [salt, payload] = [randomBytes(16), toJson(value)];
+  need(payload.length <= MAX_PAYLOAD_BYTES, "oversized_frame");
   const header = { v: 1, sender: who.name, key_id: who.keyId, payload_hash: sha256Hex(salt, payload), ...fields };
   return { header, message: submission(who, toJson(header), salt, payload, parents) };
 }

@@ -15,6 +15,7 @@ from hyperframes.sdk.bus import now
 from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Node
 from hyperframes.sdk.settings import Settings
+from tests.projects import write_project
 
 AGENTS = """
 agents:
@@ -155,6 +156,19 @@ async def noted(node, skill, **metadata):
         while not (found := await Ledger(node).newest(query)):
             await asyncio.sleep(0.05)
     return found
+
+
+async def declare(stack, local, agents):
+    """Replace agents.yaml, and wait until the router has it."""
+
+    async def rule_set():
+        return (await local.call("router", "stats")).args(dict)["rule_set"]
+
+    before = await rule_set()
+    write_project(stack.project, {"agents.yaml": agents})
+    async with asyncio.timeout(10):
+        while await rule_set() == before:
+            await asyncio.sleep(0.05)
 
 
 def marks(stack):

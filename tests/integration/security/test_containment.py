@@ -13,8 +13,9 @@ from hyperframes.protocol.lookups import SearchQuery
 from hyperframes.protocol.merkle import leaf_hash
 from hyperframes.protocol.wire import Record, Seal, User
 from hyperframes.sdk.bus import now
-from tests.integration.security.office import acting_as, give_task, marks, noted, pull, request
-from tests.projects import eventually
+from hyperframes.sdk.stack import Stack
+from tests.integration.security.office import FILES, acting_as, give_task, marks, noted, pull, request
+from tests.projects import eventually, write_project
 
 SECRET = "figures-for-finance-alone"
 
@@ -110,13 +111,15 @@ async def test_cannot_publish_past_the_router(office, local, report, core):
     assert [found for found in marks(office) if mark in found] == [f"{mark}-genuine"]
 
 
-async def test_a_forged_seal_in_the_ledger_itself_runs_no_skill(office, local, core):
-    mark = token_hex(8)
-    forged = self_sealed(core, request("local", "clerk", "note", {"mark": mark}))
-    await core.js.publish(names.ledger_subject(0, "clerk"), forged)
-    await asyncio.to_thread(eventually, lambda: "unsealed_delivery" in office.log("clerk").read_text())
-    await local.ask(request("local", "clerk", "note", {"mark": f"{mark}-genuine"}), 10)
-    assert [found for found in marks(office) if mark in found] == [f"{mark}-genuine"]
+async def test_a_forged_seal_in_the_ledger_itself_runs_no_skill(tmp_path):
+    # On a stack of its own, since a search that meets the forgery fails from then on.
+    with Stack(write_project(tmp_path, FILES)) as stack:
+        async with acting_as(stack, "provisioner") as core, acting_as(stack, "local") as local:
+            forged = self_sealed(core, request("local", "clerk", "note", {"mark": "forged"}))
+            await core.js.publish(names.ledger_subject(0, "clerk"), forged)
+            await asyncio.to_thread(eventually, lambda: "unsealed_delivery" in stack.log("clerk").read_text())
+            await local.ask(request("local", "clerk", "note", {"mark": "genuine"}), 10)
+    assert marks(stack) == ["genuine"]
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,7 @@ def test_the_step_that_failed_a_run_is_resent_by_retrying_the_run(office, http, 
     assert client.wait(run.run_id, timeout=20).status == "COMPLETED"
 
 
+@pytest.mark.long
 async def test_a_frame_that_kills_its_agent_is_given_up_and_takes_no_other_with_it(office, http):
     async with Client.connect(project=office.project) as client:
         beside = [client.emit("clerk", "note", {"seconds": 0.5}) for _ in range(3)]

@@ -13,7 +13,7 @@ from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Node
 from hyperframes.sdk.settings import Settings
 from hyperframes.sdk.stack import Stack
-from tests.integration.security.office import AGENTS, FILES, acting_as, give_task, printed, request
+from tests.integration.security.office import AGENTS, FILES, acting_as, declare, give_task, printed, request
 from tests.projects import cli, eventually, write_project
 
 
@@ -97,6 +97,7 @@ async def test_revocation_ends_the_key_and_the_login_but_not_old_frames(office, 
     await cannot_log_in(office, login)
 
 
+@pytest.mark.long
 async def test_an_agent_works_on_after_its_old_key_is_revoked(office, local):
     login = Settings.of("clerk", office.project).secret("bus.key")
     *_, old, new = (await keys(office, "rotate", "clerk"))["keys"]
@@ -107,17 +108,13 @@ async def test_an_agent_works_on_after_its_old_key_is_revoked(office, local):
 
 
 async def test_a_sender_with_keys_of_its_own(office, local, tmp_path):
-    rule_set = (await local.call("router", "stats")).args(dict)["rule_set"]
     made = printed(cli(tmp_path, "keys", "new", "shop", "--out", "mine", "--json"))
     entry = {
         "skills": ["finance-agent.analyse"],
         "public_key": made["public_key"],
         "bus_key": made["bus_key"],
     }
-    write_project(office.project, {"agents.yaml": f"{AGENTS}  shop: {json.dumps(entry)}\n"})
-    async with asyncio.timeout(10):
-        while (await local.call("router", "stats")).args(dict)["rule_set"] == rule_set:
-            await asyncio.sleep(0.05)
+    await declare(office, local, f"{AGENTS}  shop: {json.dumps(entry)}\n")
     await asyncio.to_thread(eventually, lambda: made["key_id"] in trusted(office).keys)
     async with acting_as(office, "shop", HYPERFRAMES_SECRETS=str(tmp_path / "mine")) as shop:
         await shop.send(request("shop", "finance-agent", "analyse"))
@@ -127,6 +124,7 @@ async def test_a_sender_with_keys_of_its_own(office, local, tmp_path):
     await cannot_log_in(office, (tmp_path / "mine" / "bus.key").read_text())
 
 
+@pytest.mark.long
 async def test_a_revoked_router_key_grants_nothing(office, local, report):
     task = await give_task(local, report, "render")
     entry = Entry(f"{task.header.context_id}:report-agent:draft")
@@ -140,3 +138,13 @@ async def test_a_revoked_router_key_grants_nothing(office, local, report):
     assert (as_grant.value.code, as_parent.value.code) == ("expired_grant", "expired_parent")
     [reply] = await local.ask(request("local", "clerk", "note"), 30)
     assert reply.header.status == "ok"
+
+
+@pytest.mark.long
+async def test_a_revoked_agent_is_stopped_and_its_tasks_wait_for_new_keys(office, local):
+    await keys(office, "revoke", "clerk")
+    await asyncio.to_thread(eventually, lambda: office.pid("clerk") is None)
+    waiting = asyncio.create_task(local.ask(request("local", "clerk", "note"), 30))
+    *_, new = (await keys(office, "rotate", "clerk"))["keys"]
+    [reply] = await waiting
+    assert (reply.header.status, reply.header.key_id) == ("ok", new["key_id"])

@@ -7,7 +7,7 @@ from hyperframes.protocol.lookups import SearchQuery
 from hyperframes.protocol.wire import User
 from hyperframes.sdk import Client
 from hyperframes.sdk.ledger import Ledger
-from tests.integration.security.office import acting_as, request
+from tests.integration.security.office import AGENTS, acting_as, declare, request
 
 
 async def test_a_sender_emits_as_its_declared_self(office):
@@ -49,3 +49,15 @@ async def test_a_senders_rate_also_counts_its_child_frames(office):
             with pytest.raises(UnavailableError) as refused:
                 await meter.send(request("meter", "clerk", "note", under=under))
             assert refused.value.code == "rate_limited"
+
+
+async def test_an_old_frame_does_not_keep_roles_that_a_sender_has_lost(office, local):
+    async with acting_as(office, "billing") as billing:
+        [old] = await billing.ask(request("billing", "clerk", "note"), 10)
+        await billing.send(request("billing", "clerk", "note", under=old))
+        await declare(office, local, AGENTS.replace("roles: [analyst]", "roles: []"))
+        try:
+            with pytest.raises(ForbiddenError, match="roles"):
+                await billing.send(request("billing", "clerk", "note", under=old))
+        finally:
+            await declare(office, local, AGENTS)
