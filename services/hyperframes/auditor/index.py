@@ -22,19 +22,19 @@ from hyperframes.protocol.audits import ERASURE_BEGUN, ERASURE_DONE
 from hyperframes.protocol.checkpoints import SignedCheckpoint
 from hyperframes.protocol.errors import RejectedError
 
-_VERSION = 2
+_VERSION = 3
 _SLOT_BITS, _SEQUENCE_BITS, _ERA_BITS = 14, 38, 28
 _PARTITION_SHIFT = _SLOT_BITS + _SEQUENCE_BITS
 _SCHEMA = f"""
-CREATE TABLE frames (position INTEGER PRIMARY KEY, era, id, context, shape, time, size, frame_id, user, leaf,
-                     metadata, opens);
+CREATE TABLE frames (position INTEGER PRIMARY KEY, era INTEGER, id INTEGER, context INTEGER, shape INTEGER,
+                     time INTEGER, size INTEGER, frame_id TEXT, user TEXT, leaf BLOB, metadata TEXT, opens INTEGER);
 CREATE INDEX by_id ON frames (era, id);
 CREATE INDEX by_context ON frames (era, context, shape);
 CREATE INDEX by_shape ON frames (shape, time);
 CREATE INDEX unerased ON frames (time) WHERE opens AND size;
 CREATE TABLE eras (era INTEGER PRIMARY KEY);
 CREATE TABLE shapes (shape INTEGER PRIMARY KEY, kind, sender, receiver, skill, status, root);
-CREATE TABLE links (target, position, PRIMARY KEY (target, position)) WITHOUT ROWID;
+CREATE TABLE links (target TEXT, position INTEGER, PRIMARY KEY (target, position)) WITHOUT ROWID;
 CREATE TABLE moves (origin, copy, PRIMARY KEY (origin, copy)) WITHOUT ROWID;
 CREATE INDEX by_copy ON moves (copy);
 CREATE TABLE erasures (context_id PRIMARY KEY, context, done) WITHOUT ROWID;

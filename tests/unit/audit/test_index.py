@@ -84,3 +84,28 @@ def test_a_second_replica_takes_another_file(index, tmp_path):
     second = Index(tmp_path)
     second.close()
     assert second.path != index.path
+
+
+def test_the_work_of_a_look_up_does_not_grow_with_the_ledger(index):
+    desk, steps = Desk(), []
+    request = desk.send(desk.root())
+    reply = desk.send(desk.reply(request, {"tax_rate": 1}))
+    index.add(0, [message(1, request, reply)])
+    header, other = request.header, desk.send(desk.root("local"))
+
+    def work():
+        steps.clear()
+        index.db.set_progress_handler(lambda: steps.append(1), 1)
+        assert index.is_first(index.with_id(header.frame_id)[0])
+        assert len(index.replies_to(header.frame_id)) == 1
+        assert len(index.family(header.context_id)) == len(index.leaves(0, 1, 1)) == 2
+        assert len(search(index, SearchQuery(context_id=header.context_id), user=None)[0]) == 2
+        assert len(search(index, SearchQuery(sender="billing"), user=None)[0]) == 1
+        assert len(search(index, SearchQuery(until=NOW + 1, limit=1, kind="reply"), user=None)[0]) == 1
+        index.db.set_progress_handler(None, 1)
+        return len(steps)
+
+    index.add(0, [message(2, other)])
+    small = work()
+    index.add(0, [message(sequence, other) for sequence in range(3, 3000)])
+    assert work() < 1.2 * small
