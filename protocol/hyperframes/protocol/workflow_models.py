@@ -1,8 +1,8 @@
 """The settings of an activity that a language model drives."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from hyperframes.protocol.workflow_parts import Assignee, Id, Label, LlmConfig, Part
 
@@ -24,10 +24,7 @@ class Tool(Part):
     """Who confirms. By default the activity's assignee."""
     not_requester: bool = False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        return {"skill": data} if isinstance(data, str) else data
+    shorthand = "skill"
 
     @property
     def function(self) -> str:
@@ -44,7 +41,4 @@ class HarnessRole(Part):
     instructions: str = ""
     llm_config: LlmConfig | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
+    shorthand = "name"

@@ -2,11 +2,20 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core.core_schema import CoreSchema, no_info_before_validator_function
 
 from hyperframes.protocol.contracts import Role
 from hyperframes.protocol.documents import Section
@@ -43,7 +52,18 @@ def _bindings_as_list(value: Any) -> Any:
     return value
 
 
-OneOrMore = BeforeValidator(_listed)
+class _OneOrMore:
+    """Marks a list of which a single member may be written bare."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return no_info_before_validator_function(_listed, handler(source))
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(core)
+        return {"anyOf": [many, many["items"]]}
+
+
+OneOrMore = _OneOrMore()
 Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
@@ -56,18 +76,29 @@ Span = Annotated[str | float, AfterValidator(_duration_or_template)]
 
 class Part(Section):
     model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True)
+    shorthand: ClassVar[str | None] = None
+    """The field that a bare string stands for."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {cls.shorthand: data} if cls.shorthand and isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core)
+        if cls.shorthand:
+            handler.resolve_ref_schema(schema)["type"] = ["object", "string"]
+        return schema
 
 
 class Route(Part):
+    shorthand = "to"
+
     to: Id
     condition: Test | None = None
     type: Literal["FORWARD", "BACKWARD", "LOOP"] | None = None
     """A route to an earlier activity is a send-back, and limited as such, unless it is a LOOP."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        return {"to": data} if isinstance(data, str) else data
 
     @cached_property
     def test(self) -> Condition | None:
@@ -80,13 +111,10 @@ class ErrorRoute(Route):
 
 
 class Assignee(Part):
+    shorthand = "user"
+
     user: Annotated[list[Annotated[Label, AfterValidator(_template)]], OneOrMore] = []
     role: Annotated[list[Annotated[Label, AfterValidator(_template)]], OneOrMore] = []
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, data: Any) -> Any:
-        return {"user": data} if isinstance(data, str) else data
 
     @cached_property
     def mapping(self) -> Template:
@@ -116,7 +144,7 @@ class Guards(Part):
 
 
 class WaitConfig(Part):
-    events: Annotated[list[Label], OneOrMore, Field(min_length=1, max_length=32)]
+    events: Annotated[list[Label], Field(min_length=1, max_length=32), OneOrMore]
     correlation: Annotated[dict[str, Any], AfterValidator(_template)] = {}
     """Fields of the event's body, and the values that they must have."""
     timeout: Span = "1d"
@@ -126,24 +154,18 @@ class WaitConfig(Part):
 class Answer(Part):
     """What a HUMAN activity takes for an answer in a scene that handles people's steps by itself."""
 
+    shorthand = "operation"
+
     operation: Literal["CONFIRM", "REJECT"] = "CONFIRM"
     comment: str | None = None
     data: Mapping = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_operation(cls, data: Any) -> Any:
-        return {"operation": data} if isinstance(data, str) else data
-
 
 class SkillOffer(Part):
+    shorthand = "skillId"
+
     skill_id: Label
     priority: int = 0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, data: Any) -> Any:
-        return {"skillId": data} if isinstance(data, str) else data
 
 
 class KnowledgeBinding(Part):
@@ -153,7 +175,10 @@ class KnowledgeBinding(Part):
     source_ref: str
 
 
-Knowledge = Annotated[list[KnowledgeBinding], BeforeValidator(_bindings_as_list)]
+Knowledge = Annotated[
+    list[KnowledgeBinding],
+    BeforeValidator(_bindings_as_list, json_schema_input_type=list[KnowledgeBinding] | dict[str, Any]),
+]
 
 
 class LlmConfig(Part):
@@ -170,7 +195,7 @@ class Schedule(Part):
     input: Mapping = {}
     user: Label
     """Whom the run acts for, and who hears if it fails."""
-    roles: Annotated[list[Role], OneOrMore, Field(max_length=32)] = []
+    roles: Annotated[list[Role], Field(max_length=32), OneOrMore] = []
     notify: Label | None = None
     """The channel that hears of a failure. Without one, the user gets a task."""
 

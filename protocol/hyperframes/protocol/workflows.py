@@ -58,6 +58,8 @@ class BaseActivity(Part):
     max_backward_count: SendBacks | None = None
     layout: dict[str, Any] = {}
     """For editors. The engine does not read it."""
+    config: dict[str, Any] = {}
+    """Any setting may be written in here instead. Loading moves it to the top level."""
 
     @model_validator(mode="before")
     @classmethod
@@ -206,10 +208,10 @@ class Set(BaseActivity):
 
 
 class Fail(BaseActivity):
-    mappings = ("message",)
+    mappings = ("code", "message")
 
     type: Literal["FAIL"]
-    code: Id = "failed"
+    code: Mapping = "failed"
     message: Mapping
 
 

@@ -10,7 +10,7 @@ from hyperframes.protocol.compose import Draft, Parent
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.frames import VerifiedFrame, VerifiedHeader
 from hyperframes.protocol.merkle import leaf_hash
-from hyperframes.protocol.storage import ArtifactInfo
+from hyperframes.protocol.storage import MAX_RESULT_BYTES, ArtifactInfo
 from hyperframes.protocol.wire import Link
 from hyperframes.sdk.artifacts import ArtifactStore, chunks_of
 from hyperframes.sdk.bus import now
@@ -72,18 +72,20 @@ def is_spilled(frame: VerifiedFrame) -> bool:
 
 async def unspill(node: Node, frame: VerifiedFrame) -> tuple[bytes, tuple[str, ...]]:
     """A result that came as an artifact, and the artifacts in it that its sender made."""
-    header = frame.header
+    own = ids.artifact_prefix(frame.header.sender, frame.header.context_id)
     try:
         info = msgspec.convert(storage.spilled(frame.payload()), ArtifactInfo)
-        if info.artifact_id not in header.artifacts or info.size > storage.MAX_RESULT_BYTES:
-            raise ValueError("it is not the sender's to give, or is too large")
-        pieces = ArtifactStore(node).stream(info.artifact_id, expected=info.sha256)
+        # The engine can read any artifact, so it must not be made to open one for somebody who cannot.
+        store = ArtifactStore(node)
+        if (
+            not info.artifact_id.startswith(own)
+            or (await store.stat(info.artifact_id)).info.size > MAX_RESULT_BYTES
+        ):
+            raise ValueError("it is not the sender's own, or is too large")
+        pieces = store.stream(info.artifact_id, expected=info.sha256)
         content = b"".join([piece async for piece in pieces])
         wire.PAYLOAD.decode(content)
     except (ValueError, RecursionError) as error:
-        message = (
-            f"{header.sender}'s result is no JSON artifact of at most {storage.MAX_RESULT_BYTES:,} bytes"
-        )
+        message = f"the result is not JSON of at most {MAX_RESULT_BYTES:,} bytes in an artifact of its own"
         raise RejectedError(message, code="oversized_result") from error
-    own = ids.artifact_prefix(header.sender, header.context_id)
     return content, tuple(artifact for artifact in ids.artifact_ids(content) if artifact.startswith(own))

@@ -30,15 +30,9 @@ class Controls:
     def __init__(self, node: Node, desk: Desk, queries: Queries) -> None:
         self._node, self._desk, self._queries, self._ledger = node, desk, queries, Ledger(node)
 
-    async def was_refused(self, frame: VerifiedFrame) -> bool:
-        """A refusal leaves no trace in the run, and what was refused once must not take effect later."""
-        return any(
-            reply.header.status == "error" for reply in await self._ledger.replies([frame.header.frame_id])
-        )
-
-    async def obey(self, frame: VerifiedFrame, *, replayed: bool) -> None:
+    async def obey(self, frame: VerifiedFrame, *, replayed: bool, promised: bool) -> None:
         try:
-            view = await self._carry_out(frame, replayed)
+            view = await self._carry_out(frame, replayed, promised)
             draft = compose.reply(names.ENGINE, frame, payload=wire.to_json(view), now=now())
         except RejectedError as error:
             draft = compose.reply(
@@ -49,7 +43,7 @@ class Controls:
         except RejectedError as error:
             self._node.log.error("reply_refused", frame_id=frame.header.frame_id, code=error.code)
 
-    async def _carry_out(self, frame: VerifiedFrame, replayed: bool) -> RunView:
+    async def _carry_out(self, frame: VerifiedFrame, replayed: bool, promised: bool) -> RunView:
         header = frame.header
         try:
             request = msgspec.json.decode(frame.body, type=_SHAPES[header.skill])
@@ -59,7 +53,7 @@ class Controls:
         tree_id = runs.root_of(subject)
         if header.about != runs.context_of(subject):
             raise RejectedError("the frame must be `about` the run's context", code="bad_request")
-        order = Control(request, frame.seal.user, frame.link, header.artifacts)
+        order = Control(request, frame.seal.user, frame.link, header.artifacts, promised=promised)
         answer = partial(self._answer, order, tree_id if isinstance(request, Decide) else subject)
         while True:
             if isinstance(request, Retry):

@@ -91,8 +91,11 @@ class Courier:
                 outcome = await work
             except HyperFramesError as error:
                 self._node.log.warning("send_failed", run_id=entry.id, code=error.code)
-                outcome = Refused(name, error.failure()) if "-" in name and " " not in name else None
+                outcome = Refused(name, error.failure())  # Ignored unless `name` is a wait's.
             except OUTAGE:
+                outcome = None
+            except Exception as error:
+                self._node.log.crash("sending_crashed", error, run_id=entry.id)
                 outcome = None
             finally:
                 entry.sending.discard(name)
@@ -113,8 +116,8 @@ class Courier:
             or tree.progress.replayed
         ):
             return self._start(entry, call.id, self._call_with_care(entry, tree, call, granted, again))
-        entry.sending.add(call.id)
         receipt = self._node.submit(_request(tree.origin, call, call.parents, call.payload, granted, again))
+        entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))
 
     def _called(self, entry: Entry, call: Call, receipt: "asyncio.Future[Receipt]") -> None:

@@ -28,6 +28,7 @@ from hyperframes.engine.core.plans import Definition
 from hyperframes.engine.core.state import (
     NEVER,
     ROOT,
+    Breather,
     Call,
     Chore,
     Listen,
@@ -46,8 +47,13 @@ from hyperframes.protocol.runs import RunError
 def decide(definition: Definition, tree: Tree, given: Input, world: World, effects: Effects) -> None:
     """A `Control` that is refused raises its reason and changes nothing."""
     m = Machine(definition, tree, world, effects, KINDS)
+    known = len(effects.events)
     _apply(m, given)
     flow.settle(m)
+    if tree.progress.replayed:
+        lifecycle.keep_promises(m)
+    if tree.origin.notify and not tree.runs[ROOT].ended:
+        lifecycle.report_trouble(m, effects.events[known:])
     if tree.runs[ROOT].ended and not effects.archived:
         if tree.progress.reported < tree.progress.generation:
             lifecycle.report_end(m)
@@ -154,6 +160,8 @@ def _due(m: Machine, token: Token, wait_id: str) -> None:
     if isinstance(wait, Question):
         return decisions.overdue(m, token, wait)
     m.close(token)
+    if isinstance(wait, Breather):
+        return flow.resume(m, token)
     if isinstance(wait, Sleep | Listen) and m.now < wait.until:
         trip = guards.tripped(m, token, {})
         return questions.trip_guard(m, token, trip) if trip else flow.resume(m, token)

@@ -40,6 +40,13 @@ class Seed(Struct, frozen=True):
     events: list[bytes] = []
     generation: str = ""
 
+    def plant(self, now: int) -> Tree:
+        if self.origin:
+            return lifecycle.new_tree(self.origin, self.definition, now)
+        tree = Tree.from_rows(self.rows)
+        tree.changed, tree.progress.replied = tree.all_rows(), True
+        return tree
+
 
 class Entry:
     """A cached tree, and what this process has done about its outbox."""
@@ -82,6 +89,8 @@ class Job(Struct, gc=False):
     seed: Seed | None = None
     replayed: bool = False
     refusal: HyperFramesError | None = None
+    suspect: bool = False
+    """It was among jobs that crashed, so it is tried alone."""
 
 
 class Actor(Protocol):
@@ -91,11 +100,16 @@ class Actor(Protocol):
 
 
 class _Turn(Struct, gc=False):
+    """What one tree's jobs came to, while it is on its way to the store."""
+
     entry: Entry
+    tree: Tree
     jobs: list[Job]
     effects: Effects
     events: list[bytes]
     stamp: str
+    commit: Commit
+    content: list[bytes]
 
 
 class Desk:
@@ -163,9 +177,9 @@ class Desk:
                 entry.known = True
             except (ValueError, LookupError) as error:
                 self._log.crash("run_unreadable", error, run_id=entry.id)
-                _fail(
+                _finish(
                     batch.pop(entry.id),
-                    UnavailableError("the run's state cannot be read", code="run_unreadable"),
+                    RejectedError("the run's state cannot be read", code="run_unreadable"),
                 )
 
     async def _definition(self, origin: Origin) -> Definition:
@@ -187,7 +201,8 @@ class Desk:
             if turn := self._decide(entry, jobs, world):
                 partition = self.store.partition(tree_id)
                 described, content = commits.setdefault(partition, ([], []))
-                described.append(_describe(turn, content))
+                described.append(turn.commit)
+                content += turn.content
                 turns.setdefault(partition, []).append(turn)
             else:
                 del batch[tree_id]
@@ -208,29 +223,39 @@ class Desk:
             await self.store.define(tree_id, definition.hash, definition.source)
 
     def _decide(self, entry: Entry, jobs: list[Job], world: World) -> _Turn | None:
-        turn = _Turn(entry, [], Effects(), [], f"{self.store.instance}{next(self._stamps):x}")
-        for index, job in enumerate(jobs):
-            if turn.effects.archived:
-                self._requeue(entry.id, jobs[index:])
-                break
-            fresh = entry.tree is None
-            if not (tree := entry.tree or _plant(entry, job.seed, turn, world.now)):
-                if job.done:
-                    job.done(None, None)
-                continue
-            turn.jobs.append(job)
-            tree.progress.replayed |= job.replayed
-            try:
-                if fresh or not isinstance(job.input, Begin):
-                    self._apply(entry, tree, job, world, turn.effects)
-            except Exception as error:
-                self._broke(entry, job, error)
-                self._retry(entry, [other for other in turn.jobs + jobs[index + 1 :] if not other.refusal])
-                _fail([other for other in turn.jobs if other.refusal], _internal(error))
-                return None
-        if entry.tree is None:
-            entry.known = False
+        if jobs[0].suspect:
+            self._requeue(entry.id, jobs[1:])
+            jobs = jobs[:1]
+        effects, earlier, taken, homeless = Effects(), [], [], []
+        try:
+            for index, job in enumerate(jobs):
+                if effects.archived:
+                    self._requeue(entry.id, jobs[index:])
+                    jobs = jobs[:index]
+                    break
+                if entry.tree is None and job.seed and entry.grave in (None, job.seed.generation):
+                    entry.definition, entry.grave, earlier = (
+                        job.seed.definition,
+                        job.seed.generation,
+                        job.seed.events,
+                    )
+                    entry.tree = job.seed.plant(world.now)
+                elif entry.tree is None:
+                    homeless.append(job)
+                    continue
+                elif isinstance(job.input, Begin):
+                    taken.append(job)
+                    continue
+                taken.append(job)
+                entry.tree.progress.replayed |= job.replayed
+                self._apply(entry, entry.tree, job, world, effects)
+            stamp = f"{self.store.instance}{next(self._stamps):x}"
+            turn = _prepare(entry, entry.tree, taken, effects, earlier, stamp) if entry.tree else None
+        except Exception as error:
+            self._broke(entry, jobs, error)
             return None
+        entry.known = turn is not None
+        _finish(homeless, None)
         return turn
 
     @staticmethod
@@ -245,26 +270,31 @@ class Desk:
                 raise
             job.refusal = refusal
 
-    def _broke(self, entry: Entry, job: Job, error: Exception) -> None:
+    def _broke(self, entry: Entry, jobs: list[Job], error: Exception) -> None:
         """One run's trouble must not stop the others, nor be met again for ever."""
         self._log.crash("decision_crashed", error, run_id=entry.id)
-        if isinstance(job.input, Begin | Control | Forget | Broken):
-            job.refusal = _internal(error)
-        else:
-            job.input = Broken(type(error).__name__)
+        for job in jobs:
+            job.suspect = True
+        if len(jobs) == 1 and isinstance(jobs[0].input, Begin | Control | Forget | Broken):
+            _finish(jobs, _internal(error))
+            jobs = []
+        elif len(jobs) == 1:
+            jobs[0].input = Broken(type(error).__name__)
+        self._retry(entry, jobs)
 
     def _committed(self, turn: _Turn, actor: Actor) -> None:
-        entry, tree = turn.entry, turn.entry.tree
-        if tree is None:
-            return
+        entry, tree, events = turn.entry, turn.tree, turn.events
         if turn.effects.archived:
             del self.entries[entry.id]
         elif tree.progress.due < entry.due:
             self.on_due(tree.progress.due)
-        if len(entry.log) + len(turn.events) == tree.progress.events <= _EVENTS_REMEMBERED:
-            entry.log += turn.events
+        if len(entry.log) + len(events) == tree.progress.events <= _EVENTS_REMEMBERED:
+            entry.log += events
         entry.stamp, entry.due = turn.stamp, tree.progress.due
-        actor.act(entry, tree, turn.effects, turn.events[len(turn.events) - len(turn.effects.events) :])
+        try:
+            actor.act(entry, tree, turn.effects, events[len(events) - len(turn.effects.events) :])
+        except Exception as error:
+            self._log.crash("sending_crashed", error, run_id=entry.id)
         for job in turn.jobs:
             if job.done:
                 job.done(tree, job.refusal)
@@ -274,8 +304,9 @@ class Desk:
         self._requeue(entry.id, jobs)
 
     def _requeue(self, tree_id: str, jobs: list[Job]) -> None:
-        self._queue[tree_id] = jobs + self._queue.get(tree_id, [])
-        self._work.set()
+        if jobs:
+            self._queue[tree_id] = jobs + self._queue.get(tree_id, [])
+            self._work.set()
 
     def _give_up(self, batch: dict[str, list[Job]], error: Exception) -> None:
         """Nobody knows what the server kept. Frames come again from the ledger, and the rest from timers."""
@@ -285,7 +316,7 @@ class Desk:
             entry.known, entry.tree, entry.sent = False, None, {}
         waiting, self._queue = self._queue, {}
         for jobs in (*batch.values(), *waiting.values()):
-            _fail(jobs, redis_down())
+            _finish(jobs, redis_down())
 
     def _sweep(self) -> None:
         now = self.world().now
@@ -306,50 +337,41 @@ def _internal(error: Exception) -> HyperFramesError:
     return RejectedError(f"the engine failed ({type(error).__name__}); see its log", code="internal_error")
 
 
-def _fail(jobs: list[Job], error: HyperFramesError) -> None:
+def _finish(jobs: list[Job], error: HyperFramesError | None) -> None:
     for job in jobs:
         if job.done:
             job.done(None, error)
 
 
-def _plant(entry: Entry, seed: Seed | None, turn: _Turn, now: int) -> Tree | None:
-    if seed is None or entry.grave not in (None, seed.generation):
-        return None
-    entry.definition, entry.grave = seed.definition, seed.generation
-    if seed.origin:
-        entry.tree = lifecycle.new_tree(seed.origin, seed.definition, now)
-    else:
-        entry.tree = Tree.from_rows(seed.rows)
-        entry.tree.changed = entry.tree.all_rows()
-        turn.events += seed.events
-    return entry.tree
-
-
-def _describe(turn: _Turn, content: list[bytes]) -> Commit:
-    entry, effects, tree = turn.entry, turn.effects, turn.entry.tree
-    if tree is None:
-        raise LookupError(entry.id)
-    rows: list[str | int] = ["v", len(turn.stamp)]
-    content.append(turn.stamp.encode())
-    dropped = []
+def _prepare(
+    entry: Entry, tree: Tree, jobs: list[Job], effects: Effects, earlier: list[bytes], stamp: str
+) -> _Turn:
+    rows: list[str | int] = ["v", len(stamp)]
+    content, dropped = [stamp.encode()], []
     for name, row in tree.take_changes().items():
         if row is None:
             dropped.append(name)
         elif not effects.archived:
             content.append(packed := wire.pack(row))
             rows += name, len(packed)
-    turn.events += map(wire.to_json, effects.events)
-    content += turn.events
-    return Commit(
+    events = [*earlier, *map(wire.to_json, effects.events)]
+    content += events
+    listed: list[str] = []
+    unlisted: list[str] = []
+    for name, present in effects.listings.items():
+        listed += ("0", name) if present else ()
+        unlisted += () if present else (name,)
+    commit = Commit(
         entry.id,
         entry.stamp,
         tree.origin.definition,
         entry.grave or "",
         rows,
         dropped,
-        list(map(len, turn.events)),
+        list(map(len, events)),
         "" if tree.progress.due == entry.due else str(tree.progress.due),
-        [part for name, listed in effects.listings.items() if listed for part in ("0", name)],
-        [name for name, listed in effects.listings.items() if not listed],
+        listed,
+        unlisted,
         str(tree.progress.generation) if effects.archived else "",
     )
+    return _Turn(entry, tree, jobs, effects, events, stamp, commit, content)

@@ -28,21 +28,23 @@ _YOUNG_MS = 60_000
 _RELOAD_MS = 3000
 """How long this replica's copy of the project may lag behind the router's."""
 _AGAIN_SECONDS = 0.25
+_TROUBLE_SECONDS = 30.0
 
 _START = msgspec.json.Decoder(Start)
 
 
 class _Countdown:
-    __slots__ = ("_delivery", "_failed", "_left")
+    __slots__ = ("_delivery", "_left", "_pause")
 
     def __init__(self, delivery: Delivery) -> None:
-        self._delivery, self._left, self._failed = delivery, len(delivery.frames), False
+        self._delivery, self._left, self._pause = delivery, len(delivery.frames), 0.0
 
     def __call__(self, _tree: Tree | None = None, error: HyperFramesError | None = None) -> None:
         self._left -= 1
-        self._failed |= error is not None
+        if error:
+            self._pause = max(self._pause, _AGAIN_SECONDS if error.retryable else _TROUBLE_SECONDS)
         if not self._left:
-            self._delivery.nak(_AGAIN_SECONDS) if self._failed else self._delivery.ack()
+            self._delivery.nak(self._pause) if self._pause else self._delivery.ack()
 
 
 class Intake:
@@ -100,7 +102,10 @@ class Intake:
         prepared = await asyncio.gather(
             *(self._prepare(frame, again=True, replayed=True) for frame in frames)
         )
-        await asyncio.gather(*(submit() for submit in prepared))
+        for outcome in await asyncio.gather(*(submit() for submit in prepared), return_exceptions=True):
+            # A run that cannot take its frame has been logged, and must not hold up the partition.
+            if isinstance(outcome, BaseException) and not isinstance(outcome, RejectedError):
+                raise outcome
 
     async def _prepare(
         self, frame: VerifiedFrame, *, again: bool, replayed: bool
@@ -114,8 +119,13 @@ class Intake:
             )
         elif frame.header.skill == "start":
             tree_id, job = archive.tree_of(frame), await self._begin_slowly(frame)
-        elif not (again or frame.header.resent) or not await self._controls.was_refused(frame):
-            return lambda: self._controls.obey(frame, replayed=replayed)
+        else:
+            # A refusal leaves no trace in the run, and what was refused once must not take effect later.
+            answers = (
+                await self._ledger.replies([frame.header.frame_id]) if again or frame.header.resent else []
+            )
+            if not answers or answers[0].header.status == "ok":
+                return lambda: self._controls.obey(frame, replayed=replayed, promised=bool(answers))
 
         async def submit() -> None:
             if job is not None:
@@ -144,7 +154,8 @@ class Intake:
             schedule=start.schedule if header.sender == self._node.name else None,
             traceparent=header.traceparent,
         )
-        given = Value(wire.to_json(start.input if start.workflow else start.payload), (), header.metadata)
+        content = wire.to_json(start.input if start.workflow else start.payload)
+        given = Value(content, (), replies.storable(header.metadata))
         return Job(Begin(given, header.artifacts), done, Seed(definition, origin))
 
     def _definition(self, start: Start) -> Definition:

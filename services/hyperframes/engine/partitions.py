@@ -120,7 +120,8 @@ class Partitions:
         if partition not in self.open:
             await self._store.prepare()
         while gap := await self._store.low_water(partition, acked):
-            self.open.discard(partition)
+            if partition in self.open:
+                self.doubt()
             await self._store.prepare()
             end = (await self._consumer_info(partition)).delivered.stream_seq
             if end > gap.after:

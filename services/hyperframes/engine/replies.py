@@ -16,9 +16,17 @@ def address(frame: VerifiedFrame) -> tuple[str, str]:
     return (tree_id, wait_id) if wait_id and tree_id.startswith(frame.header.context_id) else ("", "")
 
 
+def storable(metadata: dict[str, wire.Scalar]) -> dict[str, wire.Scalar]:
+    """JSON's integers have no bound, and MessagePack's do."""
+    return {
+        key: str(fact)[:256] if isinstance(fact, int) and abs(fact) >= 2**63 else fact
+        for key, fact in metadata.items()
+    }
+
+
 def read(frame: VerifiedFrame, wait_id: str, *, repeated: bool) -> Reply:
     header = frame.header
-    value = Value(frame.body, (compose.parent(frame),), header.metadata)
+    value = Value(frame.body, (compose.parent(frame),), header.metadata and storable(header.metadata))
     request_id, expects = header.parents[0].frame_id, frame.seal.expects
     return Reply(
         wait_id, request_id, header.frame_id, header.status, value, header.artifacts, expects, repeated

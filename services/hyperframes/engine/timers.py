@@ -7,7 +7,7 @@ from hyperframes.engine.core.inputs import Wake
 from hyperframes.engine.desk import Desk, Job
 from hyperframes.engine.partitions import Partitions
 from hyperframes.engine.store import OUTAGE
-from hyperframes.protocol.errors import HyperFramesError
+from hyperframes.protocol.errors import RejectedError, UnavailableError
 from hyperframes.sdk.bus import now
 
 _LOOK_MS = 1000
@@ -44,8 +44,8 @@ class Timers:
                     await asyncio.wait_for(self._sooner.wait(), left / 1000)
 
     async def _wake(self, tree_id: str) -> None:
-        try:
-            await self._desk.settle(tree_id, Job(Wake()), lambda _: None)
-        except HyperFramesError as error:
-            if error.code != "redis_down":
-                await self._desk.store.postpone(tree_id, now() + _TROUBLE_MS)
+        with suppress(UnavailableError):
+            with suppress(RejectedError):
+                if await self._desk.settle(tree_id, Job(Wake()), lambda _: True):
+                    return
+            await self._desk.store.postpone(tree_id, now() + _TROUBLE_MS)

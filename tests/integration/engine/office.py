@@ -47,6 +47,8 @@ async def work(job: Job, ctx: Context) -> Job:
     except asyncio.CancelledError:
         write_down(ctx, "cancelled", job)
         raise
+    if job.note == "vast":
+        ctx.set_metadata("count", 10**30)
     return Job(n=job.n + 1, note=job.note + "x" * job.size)
 
 

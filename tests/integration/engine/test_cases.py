@@ -1,5 +1,6 @@
 """What goes wrong in workflow engines, on a real stack with two engine replicas."""
 
+import asyncio
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +8,21 @@ from contextlib import suppress
 
 import httpx
 import pytest
+from redis.asyncio import Redis
 
+from hyperframes.engine.core.inputs import Begin, World
+from hyperframes.engine.core.state import Value
+from hyperframes.engine.desk import Desk, Job, Seed
+from hyperframes.engine.store import Store
+from hyperframes.protocol.errors import ConflictError
+from hyperframes.protocol.runs import Decide
+from hyperframes.sdk.logs import Log
+from hyperframes.sdk.settings import Settings
 from hyperframes.sdk.stack import Stack
 from tests.integration.distribution.loopback import Reply, Server
 from tests.integration.engine.office import Person, project, redis_of, roster, work, write_workflows
 from tests.projects import eventually, write_project
-from tests.unit.engine.rig import child, each, event, flow, human, parallel
+from tests.unit.engine.rig import ADMIN, RUN, Rig, child, each, event, flow, human, parallel, team
 
 ANALYSTS = {"role": "analyst"}
 WORKFLOWS = [
@@ -42,7 +52,7 @@ WORKFLOWS = [
     flow(work("first"), work("second", {"n": "${first.n}", "needs": "${input.note}"}), id="needy"),
     flow(parallel("p", l=[work("w", {"seconds": 60})], r=[child("c", "asks")]), id="busy"),
     flow(work("w", skill="fragile"), id="crashing"),
-    flow(work("w", skill="quote"), id="quoting"),
+    flow(work("w", skill="clerk.quote"), id="quoting"),
     flow(work("w", "${input}", skill="bump"), id="witnessed", output="${routed.w}"),
     flow(human("h", show="${input.file}", assignee=ANALYSTS), id="showing"),
 ]
@@ -326,3 +336,55 @@ def test_runs_are_listed_a_page_at_a_time(stack):
     eventually(lambda: listed(status="WAITING") == waiting[::-1])
     eventually(lambda: sorted(listed()) == sorted(ended + waiting))
     assert sorted(listed(status="COMPLETED", workflow="chain5")) == sorted(ended)
+
+
+def test_a_frame_with_notify_reports_its_failure(ana, hook):
+    frame = {"receiver": "clerk", "skill": "work", "payload": {"needs": "nothing"}, "notify": "hook"}
+    ana.http.post("/v1/frames", json=frame)
+    [told] = eventually(
+        lambda: [r.json["data"] for r in hook.requests if "failed" in r.json["data"]["title"]]
+    )
+    assert (told["data"]["error"]["code"], told["data"]["error"]["message"]) == (
+        "bad_input",
+        "nothing is missing",
+    )
+
+
+def test_numbers_beyond_64_bits_pass_through(ana):
+    assert ana.output(ana.start("bulky", {"n": 10**30, "note": "vast"}))[0]["n"] == 10**30 + 2
+
+
+async def test_two_engines_that_both_hold_a_run_never_both_win(stack):
+    """Replicas mostly keep to their own partitions. Here they overlap all the time, in a database of their own."""
+    rig = Rig(flow(each("all", list(range(30)), human("h")), {"id": "join", "type": "SET", "value": 1}))
+    settings, announced = Settings.of("engine", stack.project), []
+
+    class Listener:
+        def act(self, entry, tree, effects, events):
+            announced.extend(effects.events)
+
+        def flush(self):
+            pass
+
+    async def answer(desk, task):
+        order = rig.order(Decide(task.confirm_id, "CONFIRM", task.shown_hash), ADMIN)
+        with suppress(ConflictError):
+            return await desk.settle(RUN, Job(order), lambda _: task.confirm_id)
+
+    login = {"username": "engine", "password": settings.secret("redis.password"), "db": 1}
+    async with Redis.from_url(settings.redis_url.removesuffix("/0"), **login) as redis:
+        desks = [Desk(Store(redis, 1, name), lambda: World(rig.now, team()), Log("test")) for name in "ab"]
+        running = [asyncio.create_task(desk.run(Listener())) for desk in desks]
+        for desk in desks:
+            await desk.store.prepare()
+            begin = Job(Begin(Value(b"{}")), seed=Seed(rig.definition, rig.tree.origin))
+            await desk.settle(RUN, begin, lambda _: None)
+        won = [await asyncio.gather(*(answer(desk, task) for desk in desks * 2)) for task in rig.tasks]
+        for task in running:
+            task.cancel()
+    assert [list(filter(None, answers)) for answers in won] == [[task.confirm_id] for task in rig.tasks]
+    assert sorted(event.id for event in announced) == list(range(1, len(announced) + 1))
+    assert [event.type for event in announced if event.activity_id == "join"] == [
+        "activity_started",
+        "activity_completed",
+    ]

@@ -5,10 +5,12 @@ import random
 from collections import Counter
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from hyperframes.engine.core import lifecycle, listings
 from hyperframes.engine.core.inputs import Concluded, Control, Refused, Reply, Wake
 from hyperframes.engine.core.machine import RESEND_MS
-from hyperframes.engine.core.state import NEVER, ROOT, Call, Chore, Listen, Question, Tree
+from hyperframes.engine.core.state import NEVER, ROOT, Breather, Call, Chore, Listen, Question, Tree
 from hyperframes.protocol import runs
 from hyperframes.protocol.errors import Failure, RejectedError
 from hyperframes.protocol.workflow_outline import Outline
@@ -238,7 +240,7 @@ class Simulation(Rig):
         self.network = [given for given in self.network if not isinstance(given, Concluded)]
         self.crash()
         for given in replay:
-            self.feed(given)
+            self.feed(replace(given, promised=True) if isinstance(given, Control) else given)
 
     def finish(self):
         for _ in range(100_000):
@@ -289,7 +291,7 @@ class Simulation(Rig):
                 assert tree.progress.due <= self.now + RESEND_MS, "an outbox entry would be forgotten"
             if isinstance(wait, Question):
                 listed |= set(listings.task_entries(tree.origin, wait))
-            if not isinstance(wait, Call | Chore) and token.role != "errand":
+            if not isinstance(wait, Call | Chore | Breather) and token.role != "errand":
                 around = tree.enclosing(token.run)
                 pauses.update(
                     run.key

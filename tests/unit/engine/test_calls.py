@@ -162,3 +162,9 @@ def test_a_result_is_notified_until_the_channel_takes_it():
         "error": None,
         "output": {"n": 1},
     }
+
+
+def test_a_run_that_needs_rescuing_says_so_on_its_channel():
+    rig = Rig(flow(bump("a")), notify="chat")
+    rig.feed(failure_of(rig.outbox.pop(), "outcome_unknown", retryable=False))
+    assert rig.payloads[-1]["data"]["confirmId"] == rig.task.confirm_id

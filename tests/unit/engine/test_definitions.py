@@ -1,11 +1,16 @@
 import pytest
+import yaml
 from pydantic import ValidationError
 
 from hyperframes.engine.core.plans import Definition
 from hyperframes.engine.schedules import next_slot
 from hyperframes.protocol.frames import moment
+from hyperframes.protocol.schemas import Validator
 from hyperframes.protocol.workflow_checks import check_workflows
 from hyperframes.protocol.workflow_parts import Schedule
+from hyperframes.protocol.workflows import Workflow
+from hyperframes.sdk.watch import built_in_folder
+from tests.projects import shared
 from tests.unit.engine.rig import bump, child, each, flow, parallel, team, workflows
 
 SCENE = {
@@ -114,3 +119,11 @@ def test_a_schedule_keeps_its_local_hour_across_a_change_of_clocks():
 def test_a_bad_schedule_is_refused(wrong):
     with pytest.raises(ValidationError):
         Schedule(**{"cron": "0 8 * * *", "user": "u"} | wrong)
+
+
+def test_the_published_schema_takes_every_spelling_that_the_loader_takes():
+    schema = Validator(Workflow.model_json_schema())
+    files = [*shared("example", "workflows").iterdir(), *(built_in_folder() / "workflows").glob("*.yaml")]
+    sources = [*(yaml.safe_load(path.read_text()) for path in files), flow(SCENE, bump("a", next="END"))]
+    assert [schema.violations(source) for source in sources] == [None] * len(sources)
+    assert schema.violations(flow(bump("a", nxet="END")))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hyperframes.engine.kinds import blocks
 from hyperframes.protocol.errors import ConflictError, ForbiddenError, NotFoundError
 from hyperframes.protocol.runs import Cancel, Retry
 from hyperframes.protocol.wire import User
@@ -239,3 +240,17 @@ def test_retry_keeps_earlier_steps_and_takes_a_result_that_came_after_the_failur
 def test_retry_does_not_lift_a_guard():
     with pytest.raises(ConflictError):
         Rig(flow(*looping(6))).work().control(Retry(RUN), OPERATOR)
+
+
+def test_a_long_loop_that_never_waits_gives_way_to_other_runs():
+    spin = {"id": "spin", "type": "CHOICE", "next": [{"to": "spin", "type": "LOOP"}]}
+    rig = Rig(flow(spin, guards={"maxSteps": 5000}))
+    assert (rig.status, rig.starts("spin")) == ("RUNNING", 2000)
+    assert (rig.crash().wait("1s").task.reason_code, rig.starts("spin")) == ("max_steps_exceeded", 5000)
+
+
+def test_nested_loops_cannot_multiply_their_tokens_without_bound(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_TOKENS", 50)
+    rig = Rig(flow(each("outer", items(20), each("inner", items(20), bump("one", "${item}")))))
+    assert len(rig.tree.tokens) <= 50 + 20
+    assert [len(row) for row in rig.work().output] == [20] * 20

@@ -182,3 +182,14 @@ def test_an_operator_sees_a_tasks_event_without_what_it_shows():
     assert asked.seen_by(ANALYST, OWNER.id).data["show"] == "secret"
     assert not {"show", "title"} & asked.seen_by(OPERATOR, OWNER.id).data.keys()
     assert asked.seen_by(User("stranger"), OWNER.id) is None
+
+
+def test_a_replayed_decision_that_comes_before_its_task_counts_once_the_task_opens():
+    source = flow({"id": "t", "type": "TIMER", "duration": "1m"}, human("h", show="${input}"))
+    lost = Rig(source).wait("1m")
+    order = lost.order(
+        Decide(lost.task.confirm_id, "CONFIRM", lost.task.shown_hash, comment="as before"), ADMIN
+    )
+    order.promised = True
+    assert Rig(source).feed(order).crash().wait("1m").output["comment"] == "as before"
+    assert Rig(source, input={"n": "other"}).feed(order).wait("1m").status == "WAITING"

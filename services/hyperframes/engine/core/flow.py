@@ -7,7 +7,7 @@ import msgspec
 from hyperframes.engine.core import guards, questions
 from hyperframes.engine.core.machine import ActivityError, Machine
 from hyperframes.engine.core.scope import ROUTED, Scope, encode, lineage
-from hyperframes.engine.core.state import ROOT, Call, Chore, Run, Token, Value
+from hyperframes.engine.core.state import ROOT, Breather, Call, Chore, Run, Token, Value
 from hyperframes.protocol import wire
 from hyperframes.protocol.runs import RunError, Status
 from hyperframes.protocol.workflow_outline import Place
@@ -18,6 +18,7 @@ MAX_OUTPUT_BYTES = 400 * 1024
 """A larger output becomes an artifact, since it must fit in a frame with the rest of the run's view."""
 
 _DEEPEST_OUTPUT = wire.MAX_PAYLOAD_DEPTH - 8
+_STEPS_AT_A_STRETCH = 2000
 ONE_STEP = {"steps": 1}
 _ONE_SEND_BACK = {"backward": 1}
 _END_EVENTS = {"COMPLETED": "run_completed", "FAILED": "run_failed", "TERMINATED": "run_terminated"}
@@ -51,6 +52,11 @@ def enter(m: Machine, token: Token, place: Place | None, target: str | None = No
 
 
 def _begin(m: Machine, token: Token) -> None:
+    m.steps += 1
+    if m.steps > _STEPS_AT_A_STRETCH:
+        # Not counted among the token's waits, since no id may depend on where a stretch happened to end.
+        token.wait = Breather(id=f"{token.id}-0-0", since=m.now, deadline=m.now)
+        return m.wake_by(m.now)
     place = m.place(token)
     if trip := guards.tripped(m, token, ONE_STEP):
         return questions.trip_guard(m, token, trip)
@@ -387,7 +393,6 @@ def _park(m: Machine, path: list[Token], error: RunError, status: Status) -> Non
 def resume(m: Machine, token: Token, afresh: bool = False) -> None:
     """Do again what the token was about to do."""
     token.memo.pop("failed", None)
-    token.waits += 1  # So that whatever it forks anew has new ids.
     if token.phase == "begin":
         _begin(m, token)
     elif token.phase == "route":
@@ -397,5 +402,6 @@ def resume(m: Machine, token: Token, afresh: bool = False) -> None:
     elif token.phase == "back":
         _send_back(m, token, afresh)
     else:
+        token.waits += 1  # So that whatever it forks anew has new ids.
         place = m.place(token)
         m.kinds[place.activity.type].enter(m, token, place)

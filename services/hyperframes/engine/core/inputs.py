@@ -49,6 +49,8 @@ class Control(Struct):
     artifacts: tuple[str, ...] = ()
     replies: tuple[Reply, ...] = ()
     """For a retry: those on record for the calls that were abandoned."""
+    promised: bool = False
+    """The user has been told that it was obeyed, by a commit that may since have been lost."""
 
 
 class Refused(Struct):

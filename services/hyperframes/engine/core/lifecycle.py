@@ -1,6 +1,7 @@
 """The beginning and end of runs, and what their owners can do to them: signal, cancel and retry."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,15 +22,22 @@ from hyperframes.engine.core.state import (
     Tree,
     Value,
 )
-from hyperframes.protocol import runs
+from hyperframes.protocol import runs, wire
 from hyperframes.protocol.durations import milliseconds
-from hyperframes.protocol.errors import ConflictError, ForbiddenError
-from hyperframes.protocol.runs import People, RunError
-from hyperframes.protocol.wire import User
+from hyperframes.protocol.errors import ConflictError, ForbiddenError, RejectedError
+from hyperframes.protocol.runs import Event, People, RunError
+from hyperframes.protocol.wire import Link, User
 
 _AFTERLIFE_MS = 7 * 86_400_000
 """How long notifications and a schedule's failure report may outlast their run."""
 _NOTIFIED_BYTES = 64 * 1024
+_PROMISES = "promised"
+
+
+class _Promise(NamedTuple):
+    decision: runs.Decide
+    user: User
+    link: Link
 
 
 def new_tree(origin: Origin, definition: Definition, now: int) -> Tree:
@@ -102,6 +110,19 @@ def report_end(m: Machine) -> None:
         m.later(m.errand(purpose, ROOT), questions.ask, report)
 
 
+def report_trouble(m: Machine, events: list[Event]) -> None:
+    """A run that needs rescuing may not end for weeks, so whoever waits for word of it hears now."""
+    for event in events:
+        if event.type == "guard_escalation":
+            facts = {"run_id": m.origin.id, "status": m.tree.runs[ROOT].status} | event.data
+            title = f"{m.tree.runs[ROOT].workflow} needs a decision"
+            text = f"{facts['message']}\nSee: hyperframes runs {m.origin.id}"
+            message = {"channel": m.origin.notify, "title": title, "text": text, "data": facts}
+            calls.notify(m, ROOT, f"trouble {facts['confirmId']}", message)
+            return flow.settle(m)
+    return None
+
+
 def unfinished_business(tree: Tree) -> bool:
     """Whether an ended tree still has something to send or to wait for."""
     return bool(tree.notes) or any(token.role == "errand" for token in tree.tokens.values())
@@ -153,7 +174,11 @@ def control(m: Machine, order: Control) -> None:
     request, user = order.request, order.user
     if order.link.frame_id in m.tree.marks:
         return
-    if isinstance(request, runs.Decide):
+    if isinstance(request, runs.Decide) and order.promised:
+        m.tree.progress.replayed = True
+        promise = wire.to_json(_Promise(request, user, order.link))
+        m.tree.put_value(_PROMISES, f"{len(m.tree.marks):09}", Value(promise))
+    elif isinstance(request, runs.Decide):
         decisions.decide(m, request, user, order.link)
     elif isinstance(request, runs.Signal):
         _signal(m, views.find_run(m.tree, request.run_id), request, order)
@@ -168,6 +193,15 @@ def control(m: Machine, order: Control) -> None:
             message = f"{user.id} cancelled it" + (f": {request.comment}" if request.comment else "")
             flow.terminate(m, run.key, RunError("cancelled", message))
     m.admit((order.link.frame_id, *order.artifacts))
+
+
+def keep_promises(m: Machine) -> None:
+    """A replay can bring a decision before its task has opened again. It then counts as soon as it can."""
+    for name, value in sorted(m.tree.values.get(_PROMISES, {}).items()):
+        with suppress(RejectedError):
+            decisions.decide(m, *msgspec.json.decode(value.raw, type=_Promise))
+            m.tree.drop_value(_PROMISES, name)
+            flow.settle(m)
 
 
 def _signal(m: Machine, run: Run, signal: runs.Signal, order: Control) -> None:

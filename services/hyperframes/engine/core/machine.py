@@ -13,7 +13,18 @@ from zlib import crc32
 from hyperframes.engine.core import listings
 from hyperframes.engine.core.inputs import Effects, World
 from hyperframes.engine.core.plans import Definition, Plan
-from hyperframes.engine.core.state import ROOT, AnyWait, Call, Chore, Note, Question, Token, Tree, Value
+from hyperframes.engine.core.state import (
+    ROOT,
+    AnyWait,
+    Breather,
+    Call,
+    Chore,
+    Note,
+    Question,
+    Token,
+    Tree,
+    Value,
+)
 from hyperframes.protocol import wire
 from hyperframes.protocol.compose import Parent
 from hyperframes.protocol.runs import Event, People, RunError
@@ -72,6 +83,7 @@ class Machine:
         self.now = world.now
         self.origin = tree.origin
         self.kinds = kinds
+        self.steps = 0
         self.agenda: deque[tuple[Token, int, Callable[..., None], tuple[Any, ...]]] = deque()
         self.at_rest: deque[Callable[[], object]] = deque()
         """What may happen only once every token has come to rest."""
@@ -219,7 +231,7 @@ class Machine:
     def _count_pause(self, token: Token, wait: AnyWait, step: int) -> None:
         if isinstance(wait, Question):
             self.list_task(wait, step > 0)
-        if isinstance(wait, Chore) or token.role == "errand":
+        if isinstance(wait, Chore | Breather) or token.role == "errand":
             return
         for run in self.tree.enclosing(token.run):
             run.pauses += step

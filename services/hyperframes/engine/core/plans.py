@@ -110,5 +110,8 @@ class Definition:
 
     @classmethod
     def of_one_task(cls, skill: str) -> Self:
-        workflow = {"id": "emit", "activities": [{"id": "emit", "type": "TASK", "skill": skill}]}
+        """A frame's failure is an answer. It does not wait for a person."""
+        task = {"id": "emit", "type": "TASK", "skill": skill, "next": "END", "onError": "failed"}
+        failed = {"id": "failed", "type": "FAIL", "code": "${error.code}", "message": "${error.message}"}
+        workflow = {"id": "emit", "activities": [task, failed]}
         return cls("emit", {"emit": Workflow.model_validate(workflow)})

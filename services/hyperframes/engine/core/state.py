@@ -120,7 +120,11 @@ class Chore(Wait, kw_only=True):
     value: Value
 
 
-AnyWait = Call | Question | Listen | Sleep | Chore
+class Breather(Wait, kw_only=True):
+    """A token that has done much at a stretch lets other runs have the engine."""
+
+
+AnyWait = Call | Question | Listen | Sleep | Chore | Breather
 
 
 class Token(Struct, kw_only=True, omit_defaults=True):

@@ -13,6 +13,7 @@ from hyperframes.protocol.workflow_outline import Place
 from hyperframes.protocol.workflows import ForEach
 
 MAX_ITEMS = 1_000_000
+MAX_TOKENS = 20_000
 
 
 class ParallelKind(Kind):
@@ -65,6 +66,8 @@ class ForEachKind(Kind):
         items, first = kept["items"], token.memo["next"]
         active = len(m.tree.children.get(token.id, ())) - token.parked
         room = cast(ForEach, place.activity).concurrency - active
+        # Nested loops multiply. Past the tree's limit each goes on with one item at a time.
+        room = min(room, max(MAX_TOKENS - len(m.tree.tokens), not active))
         token.memo["next"] = last = max(first, min(first + room, len(items.data)))
         for index in range(first, last):
             child = m.fork(token, str(index), scoped=True)

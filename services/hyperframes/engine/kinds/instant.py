@@ -1,13 +1,10 @@
 """CHOICE, SET and FAIL, which wait for nothing."""
 
-from typing import cast
-
 from hyperframes.engine.core import flow
 from hyperframes.engine.core.machine import ActivityError, Kind, Machine
 from hyperframes.engine.core.scope import Scope
 from hyperframes.engine.core.state import Token
 from hyperframes.protocol.workflow_outline import Place
-from hyperframes.protocol.workflows import Fail
 
 
 class ChoiceKind(Kind):
@@ -24,4 +21,5 @@ class SetKind(Kind):
 
 class FailKind(Kind):
     def enter(self, m: Machine, token: Token, place: Place) -> None:
-        raise ActivityError(cast(Fail, place.activity).code, str(Scope(m, token).render(place, "message")))
+        code, message = (str(Scope(m, token).render(place, field)) for field in ("code", "message"))
+        raise ActivityError(code[:256], message, bad_input=code == "bad_input")
