@@ -98,12 +98,14 @@ class Direct:
         return await self._read("runs", query, RunPage)
 
     async def events(self, run_id: str, after: int) -> AsyncGenerator[Event]:
+        async with aclosing(await self.event_batches(run_id, after)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    yield event
+
+    async def event_batches(self, run_id: str, after: int) -> AsyncGenerator[list[Event]]:
         await self._check_run(run_id)
-        async with aclosing(
-            client_events.of_run(self._node, self._feed, self._user, run_id, after)
-        ) as events:
-            async for event in events:
-                yield event
+        return client_events.of_run(self._node, self._feed, self._user, run_id, after)
 
     async def tasks(self, query: TasksQuery) -> TaskPage:
         self._check_unlimited()

@@ -1,5 +1,6 @@
 """Following events. A run's stream is exactly the engine's log: a cast is used only if it is the next entry."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import partial
@@ -13,56 +14,59 @@ from hyperframes.sdk.client_link import Event, patiently
 from hyperframes.sdk.node import Node
 
 _RUNS_REMEMBERED = 1000
+_ENDING_SECONDS = 0.001
 
 
-async def of_run(node: Node, feed: Feed, user: User | None, run_id: str, after: int) -> AsyncGenerator[Event]:
-    """The log after that id, and live progress, until the run has ended."""
+async def of_run(
+    node: Node, feed: Feed, user: User | None, run_id: str, after: int
+) -> AsyncGenerator[list[Event]]:
+    """The log after that id, and live progress, until the run has ended. Events that came together stay so."""
     root = runs.root_of(run_id)
     # Besides the gateway only `local` hears the casts, and it is an admin.
     viewer = user or User(node.name, ("admin",))
     async with feed.watch(runs.context_of(run_id)) as watcher:
         while not watcher.closed:
             page = await patiently(partial(_read, node, user, run_id, after))
-            for event in page.events:
+            if page.events:
                 watcher.hurry()
-                yield event.flat()
+                yield [event.flat() for event in page.events]
             after = max(after, page.next_after)
             if page.ended:
                 return
             while not page.more and (news := await watcher.next()):
                 if isinstance(news, SkillProgress):
                     if runs.sees_payloads(viewer, news.owner):
-                        yield {**news.event, "run_id": root}
+                        yield [{**news.event, "run_id": root}]
                 elif news.root_run_id == root and news.last_id > after:
                     # Which events belong to a child run is for the engine to say.
                     if run_id != root or not news.events or news.events[0].id > after + 1:
                         break
                     watcher.hurry()
-                    for event in news.events[after + 1 - news.events[0].id :]:
-                        after = event.id
-                        if seen := event.seen_by(viewer, news.owner):
-                            yield seen.flat()
-                    if any(event.type in runs.END_EVENTS and event.run_id == root for event in news.events):
-                        break
+                    fresh, after = news.events[after + 1 - news.events[0].id :], news.last_id
+                    yield [seen.flat() for event in fresh if (seen := event.seen_by(viewer, news.owner))]
+                    if any(event.type in runs.END_EVENTS and event.run_id == root for event in fresh):
+                        # Every other watcher gets these events before this one spends time on closing.
+                        await asyncio.sleep(_ENDING_SECONDS)
+                        return
     raise UnavailableError("this process is stopping; ask again from the last event's id", code="stopping")
 
 
-async def of_user(node: Node, feed: Feed, user: User) -> AsyncGenerator[Event]:
+async def of_user(node: Node, feed: Feed, user: User) -> AsyncGenerator[list[Event]]:
     """What happens from now on, in every run, as far as the user may see it. It begins with `listening`."""
     last_ids: dict[str, int] = {}
     async with feed.watch(runs_of(user)) as watcher:
-        yield {"type": "listening"}
+        yield [{"type": "listening"}]
         while not watcher.closed:
             news = await watcher.next()
             if watcher.missed:
                 watcher.missed = False
-                yield {"type": "events_missed"}
+                yield [{"type": "events_missed"}]
             if isinstance(news, SkillProgress):
                 if runs.sees_payloads(user, news.owner):
-                    yield news.event
+                    yield [news.event]
             elif news:
-                for event in await _visible(node, user, news, last_ids.pop(news.root_run_id, None)):
-                    yield event.flat()
+                visible = await _visible(node, user, news, last_ids.pop(news.root_run_id, None))
+                yield [event.flat() for event in visible]
                 last_ids[news.root_run_id] = news.last_id
                 if len(last_ids) > _RUNS_REMEMBERED:
                     del last_ids[next(iter(last_ids))]
