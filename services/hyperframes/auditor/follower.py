@@ -50,6 +50,10 @@ class Follower:
         self._wanted.set()
         await waiter
 
+    async def lag(self) -> dict[tuple[str, ...], int]:
+        """How many ledger messages are not yet in the index."""
+        return {(): sum([max(await s.end() - self._scans[s.name].cursor, 0) for s in self.partitions])}
+
     async def catch_up_checkpoints(self) -> int:
         """Gives the sequence of the last one."""
         async with self._checkpoints_lock:

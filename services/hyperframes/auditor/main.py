@@ -28,6 +28,9 @@ async def main(node: Node) -> None:
         "audit": inspection.audit,
         "forget": eraser.forget,
     }
+    node.metrics.read(
+        "gauge", "hyperframes_auditor_lag", "Ledger messages not yet indexed.", read=follower.lag
+    )
     # Until this replica is up to date, the others answer.
     await follower.start()
     await node.serve(Lookups(follower, access).handlers() | handlers)

@@ -4,7 +4,9 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from hyperframes.auditor.streams import EARLIER, Stream
 from hyperframes.cli.audit import check_ledger
+from hyperframes.protocol import ids, names
 from hyperframes.protocol.audits import Forget, Forgotten
 from hyperframes.protocol.errors import ConflictError, ForbiddenError, NotFoundError, RejectedError
 from tests.integration.audit.office import clerks_project, office_in
@@ -118,6 +120,21 @@ def test_an_erasure_that_a_crash_broke_off_is_finished(office):
         assert office.holding("CRASH-MARKER")
     eventually(lambda: any(frame["skill"] == "erasure_done" for frame in office.trace(run.run_id)["frames"]))
     assert office.holding("CRASH-MARKER") == []
+    assert check_ledger(office.http()).findings == []
+
+
+async def test_a_message_that_was_copied_but_not_yet_deleted_leaves_nothing_behind(office):
+    [reply] = office.client.emit("clerk-agent", "file", {"text": "HALFWAY-MARKER"})
+    check_ledger(office.http())
+    async with office.node("auditor") as node:
+        partition = ids.partition(reply.context_id, node.partitions)
+        stream = Stream(node, names.stream(partition))
+        end = await stream.end()
+        recent = [await stream.get(sequence) for sequence in range(max(end - 5, 1), end + 1)]
+        message = [each for each in recent if each and b"HALFWAY-MARKER" in each.data][-1]
+        await stream.append(message.subject, message.data, {EARLIER: str(message.sequence)})
+    forget(office, reply.context_id)
+    assert office.holding("HALFWAY-MARKER") == []
     assert check_ledger(office.http()).findings == []
 
 
