@@ -37,8 +37,8 @@ export function RulesView({
       <div className="rules form">
         <Form value={{ ...form, hints }}>
           {rules.map((rule, index) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: a rule's id changes as it is typed.
             <Fold
+              // biome-ignore lint/suspicious/noArrayIndexKey: a rule's id changes as it is typed.
               key={index}
               className="card rule"
               open={index === rules.length - 1}

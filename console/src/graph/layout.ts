@@ -164,8 +164,11 @@ export class Layout {
       sourceHandle: side,
       targetHandle: side === "bottom" ? "top" : `to-${side}`,
       type: "smoothstep",
-      pathOptions: { borderRadius: 12, offset: side === "bottom" ? 4 : 26 + 14 * order },
-      label: route?.label && route.label.length > 26 ? `${route.label.slice(0, 25)}…` : route?.label,
+      pathOptions: {
+        borderRadius: 12,
+        offset: side === "bottom" ? 4 : (route?.label ? 64 : 26) + 18 * order,
+      },
+      label: route?.label && route.label.length > 22 ? `${route.label.slice(0, 21)}…` : route?.label,
       className: route?.error ? "error" : side === "left" ? "back" : "",
       markerEnd: { type: MarkerType.ArrowClosed, width: 14, height: 14 },
       zIndex: ABOVE_BLOCKS,

@@ -79,7 +79,7 @@ function FrameBox({ data: { frame } }: NodeProps<FrameNode>) {
         </span>
       </header>
       <Handle type="target" position={Position.Top} />
-      <Handle type="source" position={Position.Bottom} />
+      <Handle type="source" position={Position.Bottom} isConnectable={false} />
     </div>
   );
 }

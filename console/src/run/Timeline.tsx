@@ -74,8 +74,8 @@ function Details({ visit }: { visit: Visit }) {
         <Group gap={6}>
           <small>{t("The model plans to call")}</small>
           {visit.tools.map(({ name, done }, step) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: a plan may name a tool twice, and never changes.
             <Badge
+              // biome-ignore lint/suspicious/noArrayIndexKey: a plan may name a tool twice, and never changes.
               key={step}
               color={done ? "teal" : "gray"}
               leftSection={<StateIcon state={done ? "COMPLETED" : "PLANNED"} size={12} />}

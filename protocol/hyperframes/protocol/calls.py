@@ -49,6 +49,7 @@ class Pulse(Struct, frozen=True):
     pid: int
     ready: bool
     running: int = 0
+    ops_port: int = 0
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):

@@ -22,6 +22,9 @@ from hyperframes.protocol.expressions import MISSING, Condition
 from hyperframes.protocol.schemas import JsonSchema, Validator
 from hyperframes.protocol.wire import User
 
+MCP_BRIDGE = "hyperframes.sdk.mcp_bridge:Bridge"
+"""The `run` of an agent that is an MCP server."""
+
 _PERIOD_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -178,6 +181,23 @@ class Identity(Section):
     rate: Rate | None = None
 
 
+class McpServer(Section):
+    """Where an agent's skills are the tools of an MCP server: a `command` for stdio, or a `url`."""
+
+    command: str | list[str] | None = None
+    url: Annotated[str, _named(r"(https?://|\$)\S+", "give an address such as https://HOST/mcp")] | None = None
+    headers: dict[str, str] = {}
+    """These and the `url` may hold ${VARIABLES} of the environment."""
+    tools: list[str] | None = None
+    """The tools that `contracts sync` writes contracts for. By default all."""
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if bool(self.command) == bool(self.url) or (self.command and self.headers):
+            raise ValueError("give either a `command`, or a `url` and perhaps `headers`")
+        return self
+
+
 class AgentContract(Identity):
     responsibility_scope: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     skills: Annotated[dict[SkillName, SkillContract], Field(min_length=1)]
@@ -185,6 +205,7 @@ class AgentContract(Identity):
         None
     )
     """Without it, the agent is started by someone else."""
+    mcp: McpServer | None = None
     python: str | None = None
     env: dict[str, str] = {}
     default_model: Annotated[str, _named(r"[\w-]+/.+", "write provider/model")] | None = None
@@ -202,6 +223,14 @@ class AgentContract(Identity):
     debug_mode: bool = False
     debugging: bool = False
     """Set while `hyperframes serve --debug` runs this agent: nothing may time it out or fall back."""
+
+    @model_validator(mode="after")
+    def _bridges_to_mcp(self) -> Self:
+        if self.mcp:
+            if self.run not in (None, MCP_BRIDGE):
+                raise ValueError("give either `run` or `mcp`")
+            self.run = MCP_BRIDGE
+        return self
 
     @cached_property
     def timeout_ms(self) -> int:

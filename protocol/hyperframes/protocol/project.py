@@ -12,7 +12,8 @@ from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.rules import WEEKDAYS, RouteToAgent, Rule, RuleSet, StartWorkflow
 from hyperframes.protocol.team import BUILT_IN, DEBUGGING, DocumentedTeam, Files, load_team
 from hyperframes.protocol.workflow_checks import check_workflows
-from hyperframes.protocol.workflows import Workflow
+from hyperframes.protocol.workflow_models import LLM_AGENT
+from hyperframes.protocol.workflows import LlmAgent, Workflow
 
 _Placed = tuple[Document, Location]
 
@@ -82,6 +83,11 @@ def _adopt_workflows(
             project.remarks.append(problem)
         elif _set_aside(problem, project, problems):
             project.workflows.pop(finding.workflow, None)
+    if not (llm := project.agents.get(LLM_AGENT)) or not llm.default_model:
+        # The built-in workflows then do without their models' steps, at no cost to their runs.
+        for name, workflow in project.workflows.items():
+            if project.workflow_files[name].startswith(BUILT_IN):
+                workflow.activities = [step for step in workflow.activities if not isinstance(step, LlmAgent)]
 
 
 def _adopt_rules(project: Project, found: dict[str, tuple[Rule, _Placed]], problems: list[Problem]) -> None:

@@ -55,6 +55,8 @@ class Trace(Struct, frozen=True):
     """By frame id, the steps that each frame added to the provenance."""
     files: list[File]
     decisions: list[Decision]
+    repeats: list[Frame] = []
+    """Requests signed again under a used id without saying so. A receiver may have acted on each."""
     withheld: bool = False
     """Payloads were left out, on request or because the user may not see them."""
 
@@ -81,16 +83,30 @@ def trace(subject: str, context_id: str, frames: Sequence[VerifiedFrame], erased
     for frame in frames:
         first.setdefault(frame.header.frame_id, frame)
     shown = list(first.values())
+
+    def view(frame: VerifiedFrame) -> Frame:
+        # A payload stays as it was signed, so that 125000.00 is not shown as 125000.0.
+        return structs.replace(frame.view(), payload=Raw(frame.body), erased=frame.header.frame_id in erased)
+
     return Trace(
         subject,
         context_id,
-        # A payload stays as it was signed, so that 125000.00 is not shown as 125000.0.
-        [structs.replace(f.view(), payload=Raw(f.body), erased=f.header.frame_id in erased) for f in shown],
+        list(map(view, shown)),
         {frame_id: steps for frame_id, frame in first.items() if (steps := own_steps(frame))},
         files_of(shown),
         decisions_of(shown),
+        [
+            view(frame)
+            for frame in frames
+            if frame is not first[frame.header.frame_id] and is_unannounced(frame)
+        ],
         any(frame.record.payload is None and frame_id not in erased for frame_id, frame in first.items()),
     )
+
+
+def is_unannounced(frame: VerifiedFrame) -> bool:
+    """Whether a receiver would act on this record without first looking for a reply to an earlier one."""
+    return frame.header.kind == "request" and not frame.header.resent
 
 
 def own_steps(frame: VerifiedFrame) -> list[FrameStep]:

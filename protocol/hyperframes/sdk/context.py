@@ -16,7 +16,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
-from hyperframes.protocol import ids, wire
+from hyperframes.protocol import ids, tracing, wire
 from hyperframes.protocol.calls import Progress
 from hyperframes.protocol.errors import SkillError
 from hyperframes.protocol.frames import Frame, VerifiedFrame
@@ -24,6 +24,7 @@ from hyperframes.protocol.storage import ArtifactInfo, Entry, role_may_read
 from hyperframes.protocol.wire import Scalar, Step, User
 from hyperframes.sdk.artifacts import chunks_of
 from hyperframes.sdk.bus import now
+from hyperframes.sdk.logs import Log
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class Platform(Protocol):
     """What lies outside the skill's process: the real services, or the test harness."""
 
     loop: asyncio.AbstractEventLoop
+    log: Log
     scratch_root: Path
 
     def store(self, task: VerifiedFrame) -> Store: ...
@@ -185,6 +187,19 @@ class Context:
         """The frame id that this skill's reply will have."""
         asked = self._task.header
         return ids.reply_id(asked.receiver, asked.anchor, asked.frame_id)
+
+    @property
+    def traceparent(self) -> str:
+        """W3C trace context under which the skill's own spans and outgoing requests belong."""
+        place = tracing.place_of(self._task.header)
+        return place.under(
+            tracing.span_id("process", self._task.header.frame_id), sampled=place.sampled is not False
+        )
+
+    @cached_property
+    def log(self) -> Log:
+        """`ctx.log.info("event_name", field=…)` writes a line with the frame, context, run and trace ids."""
+        return self._platform.log.about(self._task)
 
     @cached_property
     def artifacts(self) -> Artifacts:

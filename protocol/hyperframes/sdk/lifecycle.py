@@ -32,7 +32,12 @@ def run(settings: Settings, main: Main) -> NoReturn:
 
 
 async def _serve(settings: Settings, main: Main) -> int:
-    node = await Node.connect(settings, patience=None)
+    node = Node(settings)
+    if port := settings.get("OPS_PORT"):
+        from hyperframes.sdk.probes import serve_probes
+
+        await serve_probes(node, settings.get("HOST") or "127.0.0.1", int(port))
+    await node.join(patience=None)
     if node.name != names.ROUTER:
         await node.greet()
     loop = asyncio.get_running_loop()

@@ -5,12 +5,25 @@ import traceback
 from functools import cached_property
 from typing import Any
 
+from hyperframes.protocol import tracing
+from hyperframes.protocol.frames import VerifiedHeader
+
 
 class Log:
     """Loads structlog on first use, which keeps it out of every process's start-up."""
 
-    def __init__(self, service: str) -> None:
-        self._service = service
+    def __init__(self, service: str, **fields: Any) -> None:
+        self._fields = {"service": service, **fields}
+
+    def about(self, frame: VerifiedHeader) -> "Log":
+        header, asker = frame.header, frame.seal.asker
+        return Log(
+            self._fields["service"],
+            frame_id=header.frame_id,
+            context_id=header.context_id,
+            run_id=tracing.run_of(asker.correlation if asker else None),
+            trace_id=tracing.place_of(header).trace_id,
+        )
 
     @cached_property
     def _logger(self) -> Any:
@@ -20,7 +33,7 @@ class Log:
         renderer = structlog.dev.ConsoleRenderer() if terminal else structlog.processors.JSONRenderer()
         stamp = structlog.processors.TimeStamper(fmt="iso")
         processors: list[Any] = [structlog.processors.add_log_level, stamp, renderer]
-        return structlog.wrap_logger(structlog.PrintLogger(sys.stderr), processors, service=self._service)
+        return structlog.wrap_logger(structlog.PrintLogger(sys.stderr), processors, **self._fields)
 
     def info(self, event: str, **fields: Any) -> None:
         self._logger.info(event, **fields)

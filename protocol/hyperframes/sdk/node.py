@@ -28,12 +28,14 @@ from hyperframes.protocol.keys import Keyring
 from hyperframes.protocol.wire import Receipt, Sealed, User
 from hyperframes.sdk.bus import Bus, now
 from hyperframes.sdk.logs import Log
+from hyperframes.sdk.metrics import Metrics
 from hyperframes.sdk.outbox import Outbox
 from hyperframes.sdk.settings import BUS_KEY, Settings
 
 if TYPE_CHECKING:
     from hyperframes.protocol.project import Project
     from hyperframes.sdk.replies import Replies
+    from hyperframes.sdk.spans import Spans
     from hyperframes.sdk.watch import ProjectWatch
 
 PULSE_SECONDS = 1.0
@@ -71,6 +73,9 @@ class Node:
         """How far the router's clock, which sets deadlines, is ahead of this one."""
         self.running: Callable[[], int] = lambda: 0
         """How much work the heartbeat should report."""
+        self.metrics = Metrics()
+        self.ops_port = 0
+        self.has_started = False
         self.stopping = asyncio.Event()
         self.failed = False
         self.bus = Bus(self.log, self._fail)
@@ -82,9 +87,12 @@ class Node:
     @classmethod
     async def connect(cls, settings: Settings, *, patience: float | None = 5.0) -> "Node":
         node = cls(settings)
-        await node.bus.connect(settings, patience)
-        node.spawn(node._keep_current())
+        await node.join(patience)
         return node
+
+    async def join(self, patience: float | None) -> None:
+        await self.bus.connect(self.settings, patience)
+        self.spawn(self._keep_current())
 
     async def close(self) -> None:
         if self._ready:
@@ -93,6 +101,17 @@ class Node:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.bus.close()
+        if spans := self.__dict__.get("spans"):
+            spans.close()
+
+    @cached_property
+    def spans(self) -> "Spans | None":
+        """None unless a collector is set."""
+        if not any(self.settings.environment.get(f"OTEL_EXPORTER_OTLP_{s}ENDPOINT") for s in ("", "TRACES_")):
+            return None
+        from hyperframes.sdk.spans import Spans
+
+        return Spans(self.settings)
 
     @cached_property
     def js(self) -> JetStreamContext:
@@ -127,7 +146,8 @@ class Node:
     def ready(self, ready: bool = True) -> None:
         """Say that this process takes work, now and with a heartbeat from here on."""
         self._ready = ready
-        self.cast("pulse", "pulse", Pulse(self.instance, os.getpid(), ready, self.running()))
+        self.has_started |= ready
+        self.cast("pulse", "pulse", Pulse(self.instance, os.getpid(), ready, self.running(), self.ops_port))
 
     @property
     def is_ready(self) -> bool:

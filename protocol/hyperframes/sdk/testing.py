@@ -23,6 +23,7 @@ from hyperframes.protocol.wire import Record, Seal, Sealed, Step, User
 from hyperframes.sdk.agent import Agent
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.context import Artifact, Context
+from hyperframes.sdk.logs import Log
 from hyperframes.sdk.watch import read_files
 
 __all__ = ["Harness", "Result"]
@@ -41,6 +42,7 @@ class Harness:
 
     def __init__(self, agent: Agent, scratch: Path, *, project: Path = Path()) -> None:
         self.scratch_root = scratch
+        self.log = Log(agent.name)
         self._agent = agent
         self._team = load_team(read_files(project), only=agent.name)
         self._seed = token_hex(16)

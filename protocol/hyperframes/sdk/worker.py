@@ -8,6 +8,7 @@ import asyncio
 import os
 import shutil
 import tempfile
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,11 @@ class Worker:
         self.loop = asyncio.get_running_loop()
         self.scratch_root = _scratch_root(node.settings.get("SCRATCH"))
         self._agent, self._node = agent, node
+        self.log = node.log
+        self._verbose = node.settings.get("LOG_LEVEL") == "debug"
+        self._durations = node.metrics.histogram(
+            "agent_skill_duration_seconds", "How long skills ran.", "agent", "skill"
+        )
         self._team = ProjectWatch(node.settings.project, partial(load_team, only=node.name), node.log)
         # The consumer bounds the work; the pool only makes a thread when none is idle.
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="skill")
@@ -139,6 +145,7 @@ class Worker:
             return
         context = Context(task, self)
         status: Literal["ok", "error"] = "ok"
+        began = time.perf_counter()
         try:
             async with self._relapses.guard(task) if redelivered else nullcontext():
                 payload = await self._perform(task, context)
@@ -148,6 +155,12 @@ class Worker:
             status, payload = "error", wire.to_json(self._explain(task, error))
         finally:
             context.wipe()
+            taken = time.perf_counter() - began
+            self._durations.observe((self._node.name, task.header.skill), taken, task.header.frame_id)
+        if self._verbose:
+            context.log.info(
+                "skill_finished", skill=task.header.skill, status=status, seconds=round(taken, 4)
+            )
         await self._reply(task, self._draft(task, context, payload, status))
 
     async def _answered(self, task: VerifiedFrame) -> bool:
@@ -176,7 +189,7 @@ class Worker:
         if isinstance(error, HyperFramesError):
             return msgspec.structs.replace(error.failure(), message=error.message[:8000])
         asked = task.header
-        self._node.log.crash("skill_failure", error, frame_id=asked.frame_id, context_id=asked.context_id)
+        self.log.about(task).crash("skill_failure", error)
         place = traceback.extract_tb(error.__traceback__)[-1]
         message = f"{asked.skill} raised {type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
         # An exception's text may quote the payload, so it is shown only where the contract asks for that.
@@ -214,7 +227,7 @@ class Worker:
         try:
             await _patiently(send)
         except RejectedError as error:
-            self._node.log.warning("reply_refused", code=error.code, frame_id=draft.header.frame_id)
+            self.log.about(task).warning("reply_refused", code=error.code)
             if error.code == "expired_parent":
                 return
             # The asker learns at once why there is no result. If even that is refused, the task is kept.

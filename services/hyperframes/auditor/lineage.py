@@ -91,6 +91,15 @@ class Lineage:
         if ids.is_frame_id(subject) and not whole:
             wanted = _descendants(wanted, subject)
         chosen = await self._with_ancestors(wanted, by_hash)
+        told = {each.row.frame_id for each in chosen.values()}
+        again = [
+            each
+            for each in by_hash.values()
+            if each.row.frame_id in told and traces.is_unannounced(each.frame)
+        ]
+        chosen |= await self._with_ancestors(
+            [e for e in again if e.frame.seal.frame_hash not in chosen], by_hash
+        )
         return Story(subject, context_id, _in_order(chosen))
 
     async def rule_sets(self, story: Story) -> list[Recorded]:

@@ -17,6 +17,7 @@ from hyperframes.cli.display import Json
 from hyperframes.cli.plan import prepare_state
 from hyperframes.protocol import names
 from hyperframes.protocol.documents import Problem, ProjectError
+from hyperframes.protocol.errors import BadInputError
 from hyperframes.protocol.project import Project, load_project
 from hyperframes.protocol.team import AGENTS_FILE
 from hyperframes.sdk.settings import Settings
@@ -55,7 +56,7 @@ def check(
         summary = f"{len(project.agents)} agents, {len(project.rules.rules)} rules, {len(project.workflows)} workflows"
     except ProjectError as error:
         problems = error.problems
-    problems += _channel_problems(settings.project)
+    problems += _channel_problems(settings.project) + _model_problems(settings.project)
     passed = all(problem.warning for problem in problems)
     if passed and (settings.project / AGENTS_FILE).exists():
         with suppress(OSError):  # A read-only checkout can be checked too.
@@ -71,7 +72,7 @@ def check(
 
 
 def _code_problems(settings: Settings, project: Project) -> Iterator[Problem]:
-    own = {n: a for n, a in project.agents.items() if a.run and not a.run.startswith("hyperframes.agents.")}
+    own = {n: a for n, a in project.agents.items() if a.run and not a.run.startswith("hyperframes.")}
     with ThreadPoolExecutor(4) as threads:
         entries = {name: agent.model_dump(include={"run", "python", "env"}) for name, agent in own.items()}
         described = threads.map(lambda name: describe(settings.project, name, entries[name]), own)
@@ -106,6 +107,19 @@ def _channel_problems(folder: Path) -> list[Problem]:
     return []
 
 
+def _model_problems(folder: Path) -> list[Problem]:
+    if not (folder / "models.yaml").exists():
+        return []
+    from hyperframes.agents.llm import providers
+
+    try:
+        providers.load(folder)
+    except BadInputError as error:
+        file, line, message = error.message.split(":", 2)
+        return [Problem(file, int(line), message.strip())]
+    return []
+
+
 @contracts.command()
 def sync(
     file: Annotated[Path, typer.Option(help="The contracts file to write into.")] = Path(AGENTS_FILE),
@@ -113,7 +127,7 @@ def sync(
         bool, typer.Option("--check", help="Write nothing; exit with 1 if it is stale.")
     ] = False,
 ) -> None:
-    """Write the schemas of Python skills into agents.yaml. Comments and everything else in it stay."""
+    """Write the schemas of Python skills and MCP tools into agents.yaml. Comments and everything else in it stay."""
     from hyperframes.cli.sync import synchronise
 
     settings = Settings.of(names.LOCAL)

@@ -54,6 +54,10 @@ def _details(trace: Trace) -> dict[str, list[str]]:
     details: dict[str, list[str]] = defaultdict(list)
     for frame_id, steps in trace.steps.items():
         details[frame_id] += map(traces.step_line, steps)
+    for repeat in trace.repeats:
+        details[repeat.frame_id].append(
+            f"SIGNED AGAIN at {repeat.timestamp:%Y-%m-%d %H:%M:%S}Z: {traces.title(repeat)}"
+        )
     for file in trace.files:
         details[file.frame_id].append(file_line(file))
     for decision in trace.decisions:

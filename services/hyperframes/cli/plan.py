@@ -66,6 +66,8 @@ class Plan:
         } | {
             "HYPERFRAMES_NATS_URL": self.nats_url,
             "HYPERFRAMES_REDIS_URL": self.redis_url,
+            "HYPERFRAMES_HOST": LOOPBACK,
+            "HYPERFRAMES_OPS_PORT": "0",
         }
 
     def port(self, purpose: str, setting: str | None = None) -> int:
@@ -145,6 +147,8 @@ class Plan:
         environment = {key: os.path.expandvars(value) for key, value in contract.env.items()}
         # A change of `run` must restart the agent, and children are compared by command and environment.
         environment["HYPERFRAMES_RUN"] = contract.run or ""
+        if contract.mcp:
+            environment["HYPERFRAMES_MCP"] = contract.mcp.model_dump_json()
         return self._child(name, module_command("serve", name, python=python), environment)
 
     def _child(

@@ -38,7 +38,21 @@ def serve(name: str) -> NoReturn:
     settings = Settings.of(name)
     if name in names.SERVICES:
         lifecycle.run(settings, import_module(f"hyperframes.{name}.main").main)
-    load_agent(settings.project, settings.get("RUN") or declared_run(settings)).run(name)
+    from hyperframes.protocol.contracts import MCP_BRIDGE
+
+    run = settings.get("RUN") or declared_run(settings)
+    (_bridge(settings) if run == MCP_BRIDGE else load_agent(settings.project, run)).run(name)
+
+
+def _bridge(settings: Settings) -> "Agent":
+    from hyperframes.protocol.team import load_team
+    from hyperframes.sdk.mcp_bridge import Bridge
+    from hyperframes.sdk.watch import read_files
+
+    contract = load_team(read_files(settings.project), only=settings.name).agents.get(settings.name)
+    if contract is None or contract.mcp is None:
+        raise SetupError(f"{settings.name} has no `mcp` in agents.yaml; add its command or url")
+    return Bridge(settings.name, contract.mcp, contract.env)
 
 
 def declared_run(settings: Settings) -> str:

@@ -16,6 +16,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import IO
+from urllib.parse import urlsplit
 
 import msgspec
 import nats.errors
@@ -67,7 +68,8 @@ class Supervisor:
         self._children = self._plan.children(self._watch.current)
         for name in _SERVERS:
             self._tend_one(self._children[name])
-        import_module("hyperframes.sdk.worker")
+        for shared in ("worker", "probes"):
+            import_module(f"hyperframes.sdk.{shared}")
         gc.freeze()
         for child in self._children.values():
             if child.forkable and not self._is_held(child.name):
@@ -240,6 +242,7 @@ class Supervisor:
         with suppress(OSError, OverflowError):
             if child and child.process and child.process.pid == os.getpgid(pulse.pid):
                 child.ready = child.ready or pulse.ready
+                child.metrics_url = f"http://{LOOPBACK}:{pulse.ops_port}/metrics" if pulse.ops_port else None
 
     def _write_status(self) -> None:
         plan = self._plan
@@ -249,6 +252,7 @@ class Supervisor:
                 child.process.pid if child.process else None,
                 child.ready and not child.kill_at,
                 child.restarts,
+                child.metrics_url,
             )
             for child in self._children.values()
         ]
@@ -259,6 +263,10 @@ class Supervisor:
         if (encoded := msgspec.json.encode(status)) != self._status:
             write_private(self._settings.state / "stack.json", encoded)
             self._status = encoded
+            targets = [urlsplit(service.metrics_url).netloc for service in services if service.metrics_url]
+            write_private(
+                self._settings.state / "scrape-targets.json", msgspec.json.encode([{"targets": targets}])
+            )
 
     async def _stop_all(self) -> None:
         """Those who send first, then those whom they need in order to finish."""

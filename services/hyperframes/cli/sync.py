@@ -1,5 +1,6 @@
 """Writing the schemas of an agent's code into its contract."""
 
+import asyncio
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from hyperframes.cli.describe import SkillCode, describe
-from hyperframes.protocol.documents import Document
+from hyperframes.cli.describe import Description, SkillCode, describe
+from hyperframes.protocol.contracts import McpServer
+from hyperframes.protocol.documents import Document, suggestion
 from hyperframes.protocol.errors import SetupError
 
 _SCHEMAS = ("input_schema", "output_schema")
@@ -18,15 +20,16 @@ def synchronise(project: Path, file: Path, *, write: bool) -> list[str]:
     """Gives the skills whose contract differed from the code."""
     if not file.exists():
         raise SetupError(f"there is no {file.name} here; start one with `hyperframes init`")
-    plain = Document(file.name, file.read_bytes()).data or {}
+    source = Document(file.name, file.read_bytes())
+    plain = source.data or {}
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 120
     yaml.indent(mapping=2, sequence=4, offset=2)
     document, changed = yaml.load(file), []
     for name, entry in (plain.get("agents") or {}).items():
-        if not isinstance(entry, dict) or not entry.get("run"):
+        if not isinstance(entry, dict) or not (entry.get("run") or entry.get("mcp")):
             continue
-        code = describe(project, name, entry)
+        code = _describe_mcp(source, name, entry) if entry.get("mcp") else describe(project, name, entry)
         if code.error:
             raise SetupError(f"{name}: {code.error}")
         for skill in code.skills:
@@ -42,6 +45,27 @@ def synchronise(project: Path, file: Path, *, write: bool) -> list[str]:
         draft.chmod(file.stat().st_mode)
         draft.replace(file.resolve())
     return changed
+
+
+def _describe_mcp(source: Document, name: str, entry: dict[str, Any]) -> Description:
+    from hyperframes.sdk import mcp_bridge
+
+    server = source.parse(McpServer, entry["mcp"], ("agents", name, "mcp"))
+    env = {key: str(value) for key, value in (entry.get("env") or {}).items()}
+    try:
+        tools = asyncio.run(mcp_bridge.discover(server, env))
+    except SetupError as error:
+        return Description(error.message)
+    wanted = list(map(mcp_bridge.skill_name, tools if server.tools is None else server.tools))
+    if absent := [skill for skill in wanted if skill not in tools]:
+        return Description(f"the MCP server has no tool {absent[0]!r}; {suggestion(absent[0], tools)}")
+    return Description(
+        skills=[
+            SkillCode(skill, None, tool.description or "", tool.input_schema, mcp_bridge.output_schema(tool))
+            for skill, tool in tools.items()
+            if skill in wanted
+        ]
+    )
 
 
 def _updates(before: dict[str, Any], skill: SkillCode, skills: list[SkillCode]) -> dict[tuple[str, ...], Any]:

@@ -25,6 +25,7 @@ from hyperframes.engine.core.inputs import (
 from hyperframes.engine.core.state import ROOT, Call, Chore, Note, Origin, Tree, Value
 from hyperframes.engine.desk import Desk, Entry, Job
 from hyperframes.engine.store import OUTAGE
+from hyperframes.engine.telemetry import Telemetry
 from hyperframes.protocol import compose, ids, names, runs, wire
 from hyperframes.protocol.calls import Cancel
 from hyperframes.protocol.compose import Draft, Parent
@@ -42,6 +43,7 @@ _CAST_BYTES = 512 * 1024
 class Courier:
     def __init__(self, node: Node, desk: Desk) -> None:
         self._node, self._desk, self._ledger = node, desk, Ledger(node)
+        self._telemetry = Telemetry(node, desk.store)
         self._news: list[dict[str, Any]] = []
         self._news_bytes = 0
 
@@ -61,6 +63,7 @@ class Courier:
             self._conclude(entry, tree)
         if events:
             self._report(tree, events)
+            self._telemetry.observe(tree, effects.events)
 
     def _report(self, tree: Tree, events: list[bytes]) -> None:
         size = sum(map(len, events))
@@ -116,7 +119,7 @@ class Courier:
             or tree.progress.replayed
         ):
             return self._start(entry, call.id, self._call_with_care(entry, tree, call, granted, again))
-        receipt = self._node.submit(_request(tree.origin, call, call.parents, call.payload, granted, again))
+        receipt = self._node.submit(self._request(tree, call, call.parents, call.payload, granted, again))
         entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))
 
@@ -135,7 +138,7 @@ class Courier:
         if len(payload) > wire.MAX_PAYLOAD_BYTES:
             payload, holder = await bulk.spill(self._node, origin, payload)
             granted = (holder, *granted)
-        receipt = await self._node.submit(_request(origin, call, parents, payload, granted, again))
+        receipt = await self._node.submit(self._request(tree, call, parents, payload, granted, again))
         if tree.progress.replayed:
             # Its reply may have come, and been acked, in a past that the store has lost.
             for frame in await self._ledger.replies([call.frame_id]):
@@ -143,6 +146,42 @@ class Courier:
                     entry.id, Job(await replies.read_whole(self._node, frame, call.id, repeated=True))
                 )
         entry.sent[call.id] = receipt.expects
+
+    def _request(
+        self,
+        tree: Tree,
+        call: Call,
+        parents: tuple[Parent, ...],
+        payload: bytes,
+        granted: tuple[str, ...],
+        again: bool,
+    ) -> Draft:
+        origin = tree.origin
+        address = origin.address(call)
+        draft = compose.child(
+            names.ENGINE,
+            parents,
+            context_id=origin.context_id,
+            anchor=origin.anchor,
+            seed=address,
+            receiver=call.receiver,
+            skill=call.skill,
+            payload=payload,
+            now=now(),
+        )
+        header = draft.header
+        header.correlation, header.idempotency_key, header.expires_at = (
+            address,
+            call.idempotency_key,
+            call.deadline,
+        )
+        header.version, header.metadata, header.references = call.version, call.metadata, call.references
+        header.artifacts, header.resent, header.traceparent = (
+            granted,
+            again,
+            self._telemetry.traceparent(tree, call),
+        )
+        return draft
 
     async def _note(self, origin: Origin, note: Note) -> Noted:
         draft = bulk.note(origin, f"{origin.id} {note.seed}", note.skill, note.parents, note.payload)
@@ -246,37 +285,6 @@ async def _unless_refused(sent: Awaitable[Receipt], complain: Callable[..., None
 def _granted(tree: Tree, payload: bytes) -> tuple[str, ...]:
     """Naming an artifact in a payload grants nothing, unless a frame has brought it to the run."""
     return tuple([found for found in ids.artifact_ids(payload) if found in tree.marks]) if tree.marks else ()
-
-
-def _request(
-    origin: Origin,
-    call: Call,
-    parents: tuple[Parent, ...],
-    payload: bytes,
-    granted: tuple[str, ...],
-    again: bool,
-) -> Draft:
-    address = origin.address(call)
-    draft = compose.child(
-        names.ENGINE,
-        parents,
-        context_id=origin.context_id,
-        anchor=origin.anchor,
-        seed=address,
-        receiver=call.receiver,
-        skill=call.skill,
-        payload=payload,
-        now=now(),
-    )
-    header = draft.header
-    header.correlation, header.idempotency_key, header.expires_at = (
-        address,
-        call.idempotency_key,
-        call.deadline,
-    )
-    header.version, header.metadata, header.references = call.version, call.metadata, call.references
-    header.artifacts, header.resent, header.traceparent = granted, again, origin.traceparent
-    return draft
 
 
 def _answer(tree: Tree) -> Draft:

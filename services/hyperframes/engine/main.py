@@ -18,7 +18,7 @@ from hyperframes.engine.lists import Lists
 from hyperframes.engine.partitions import Partitions
 from hyperframes.engine.queries import Queries
 from hyperframes.engine.schedules import keep_schedules
-from hyperframes.engine.store import OUTAGE, Store, connect
+from hyperframes.engine.store import OUTAGE, Store
 from hyperframes.engine.timers import Timers
 from hyperframes.protocol import names, runs
 from hyperframes.protocol.calls import Call
@@ -28,6 +28,7 @@ from hyperframes.sdk.bus import now
 from hyperframes.sdk.consumer import Consumer
 from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Handler, Node
+from hyperframes.sdk.redis_link import connect
 
 _MESSAGES_HELD = 512
 _DRAIN_SECONDS = 5.0

@@ -16,15 +16,13 @@ from importlib.resources import files
 from itertools import islice
 from typing import Any, NamedTuple, cast
 
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.exceptions import RedisError
+from redis.asyncio import Redis
 
 from hyperframes.protocol import ids, wire
-from hyperframes.sdk.settings import REDIS_PASSWORD, Settings
+from hyperframes.sdk.redis_link import OUTAGE as OUTAGE
 
 TOMBSTONE_SECONDS = 150
 COMMITTED, CONFLICT, NO_DEFINITION = 1, 0, 2
-OUTAGE = (RedisError, OSError)
 
 _ROSTER = "hf:engine:{all}:roster"
 _SCHEDULES = "hf:engine:{all}:schedules"
@@ -56,12 +54,6 @@ elseif known[1] ~= server then
 end
 return {}
 """
-
-
-def connect(settings: Settings) -> Redis:
-    password = settings.find_secret(REDIS_PASSWORD)
-    pool = BlockingConnectionPool.from_url(settings.redis_url, username=settings.name, password=password)
-    return Redis(connection_pool=pool)
 
 
 class Commit(NamedTuple):
@@ -169,6 +161,12 @@ class Store:
                     pipeline.zrangebylex(key, f"({shelf}{beyond}", f"({shelf}~", 0, limit)
         found = [[entry.decode().partition("|")[2] for entry in part] for part in await pipeline.execute()]
         return list(islice(dict.fromkeys(heapq.merge(*found, reverse=newest_first)), limit))
+
+    async def count(self, shelf: str) -> int:
+        pipeline = self.redis.pipeline(transaction=False)
+        for prefix in self._prefixes:
+            pipeline.zlexcount(prefix + "index", f"({shelf}", f"({shelf}~")
+        return sum(await pipeline.execute())
 
     async def low_water(self, partition: int, acked: int, replayed_on: str = "") -> Gap | None:
         """Raise the mark to `acked`, unless the server has changed and the gap has not been replayed on it."""

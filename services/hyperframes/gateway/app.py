@@ -20,6 +20,7 @@ ROUTE_MODULES = (
     "token_routes",
     "service_routes",
     "audit_routes",
+    "mcp_routes",
     "dead_letter_routes",
     "console_definitions",
     "console_team",

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.exceptions import RedisError
-
 from hyperframes.memory.artifacts import Artifacts
 from hyperframes.memory.entries import Entries
 from hyperframes.memory.erasure import Erasure
@@ -13,15 +10,11 @@ from hyperframes.protocol.errors import ForbiddenError, UnavailableError
 from hyperframes.protocol.frames import VerifiedHeader
 from hyperframes.sdk.incidents import Incidents
 from hyperframes.sdk.node import Handler, Node
-from hyperframes.sdk.settings import REDIS_PASSWORD
+from hyperframes.sdk.redis_link import OUTAGE, connect
 
 
 async def main(node: Node) -> None:
-    settings = node.settings
-    pool = BlockingConnectionPool.from_url(
-        settings.redis_url, username=node.name, password=settings.find_secret(REDIS_PASSWORD)
-    )
-    redis = Redis(connection_pool=pool)
+    redis = connect(node.settings)
     artifacts, entries, incidents = Artifacts(node), Entries(redis), Incidents(node)
     erasure = Erasure(node, redis)
 
@@ -41,7 +34,7 @@ async def main(node: Node) -> None:
         async def handle(call: Call) -> Any:
             try:
                 return await handler(call)
-            except (RedisError, OSError) as error:
+            except OUTAGE as error:
                 raise UnavailableError(
                     "Redis does not answer; see `hyperframes status`", code="redis_down"
                 ) from error
@@ -54,6 +47,7 @@ async def main(node: Node) -> None:
         "artifact.stat": artifacts.stat,
         "artifact.read": artifacts.read,
         "memory.get": entries.get,
+        "memory.readable": entries.readable,
         "memory.put": entries.put,
         "memory.delete": entries.delete,
         "erase": erasure.erase,

@@ -53,9 +53,8 @@ class Admission:
             user=user,
             rule_set=self.project.digest,
         )
-        entry = Entry(header, frame, seal, lineage.read_payload(frame.payload))
+        entry = Entry(header, frame, seal, lineage.read_payload(frame.payload), parents)
         if parents:
-            entry.parent = parents[0]
             lineage.inherit(seal, [parent.seal for parent in parents])
         if header.kind == "request":
             entries = self._request(entry)

@@ -3,6 +3,7 @@
 Parents travel with their child, so all of this is decided from the submission alone.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -27,8 +28,13 @@ class Entry(Struct, gc=False):
     frame: Submission
     seal: Seal
     payload: Any
-    parent: VerifiedHeader | None = None
+    parents: Sequence[VerifiedHeader] = ()
+    """Empty for a root, and for a frame of the router's own."""
     deliver_to: str = names.NOBODY
+
+    @property
+    def parent(self) -> VerifiedHeader | None:
+        return self.parents[0] if self.parents else None
 
 
 class KnownSeals:

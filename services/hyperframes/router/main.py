@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from secrets import token_hex
 from typing import Any
 
@@ -17,6 +18,7 @@ from hyperframes.router import definitions
 from hyperframes.router.pressure import Pressure
 from hyperframes.router.recorder import Recorder
 from hyperframes.sdk.bus import now
+from hyperframes.sdk.metrics import Labels, Values
 from hyperframes.sdk.node import Node
 
 _BACKLOG_SECONDS = 0.5
@@ -39,6 +41,7 @@ async def main(node: Node) -> None:
 
     submissions = await node.bus.subscribe(names.SUBMIT_SUBJECT, recorder.take, queue=names.ROUTER)
     await node.serve({"hello": hello, "stats": stats, **definitions.handlers(node)})
+    _add_gauges(node, recorder.pressure)
     node.spawn(_watch_backlog(node, recorder.pressure))
     node.spawn(_record_rule_set(node, node.project.current))
     node.project.on_change.append(lambda: _reloaded(node))
@@ -73,6 +76,32 @@ async def _backlog(node: Node, receiver: str) -> int:
     return sum(info.num_pending or 0 for info in infos)
 
 
+async def _backlogs(node: Node) -> dict[Labels, int]:
+    receivers = [names.ENGINE, *node.project.current.agents]
+    found = await asyncio.gather(*(_backlog(node, name) for name in receivers), return_exceptions=True)
+    return {(name,): n for name, n in zip(receivers, found, strict=True) if isinstance(n, int)}
+
+
+def _add_gauges(node: Node, pressure: Pressure) -> None:
+    async def circuits() -> Values:
+        return {(agent,): agent in pressure.open_circuits() for agent in node.project.current.agents}
+
+    async def problems() -> Values:
+        return {(): len(node.project.problems)}
+
+    gauge = partial(node.metrics.read, "gauge")
+    gauge(
+        "hyperframes_backlog", "Messages not yet handed to a replica.", "agent", read=partial(_backlogs, node)
+    )
+    gauge(
+        "hyperframes_circuit_open",
+        "Whether tasks are refused after repeated crashes.",
+        "agent",
+        read=circuits,
+    )
+    gauge("hyperframes_project_problems", "Problems that keep the newest files out of force.", read=problems)
+
+
 async def _watch_backlog(node: Node, pressure: Pressure) -> None:
     """Asks the server only about receivers that could have reached their limit."""
     while True:
@@ -89,8 +118,7 @@ async def _watch_backlog(node: Node, pressure: Pressure) -> None:
 
 async def _stats(node: Node, recorder: Recorder) -> dict[str, Any]:
     """This replica's counts since it started, and each receiver's backlog now."""
-    receivers = [names.ENGINE, *node.project.current.agents]
-    backlogs = await asyncio.gather(*(_backlog(node, name) for name in receivers), return_exceptions=True)
+    counts = recorder.telemetry
     received_by, refused_by = (
         ("kind", "sender", "receiver", "skill", "version"),
         ("sender", "receiver", "code"),
@@ -98,11 +126,11 @@ async def _stats(node: Node, recorder: Recorder) -> dict[str, Any]:
     return {
         "rule_set": node.project.current.digest,
         "problems": [str(problem) for problem in node.project.problems],
-        "received": [dict(zip(received_by, k, strict=True), count=n) for k, n in recorder.received.items()],
-        "refused": [dict(zip(refused_by, k, strict=True), count=n) for k, n in recorder.refused.items()],
-        "rules_fired": recorder.fired,
+        "received": [dict(zip(received_by, k, strict=True), count=n) for k, n in counts.received.items()],
+        "refused": [dict(zip(refused_by, k, strict=True), count=n) for k, n in counts.refused.items()],
+        "rules_fired": {rule: n for (rule,), n in counts.fired.items()},
         "open_circuits": recorder.pressure.open_circuits(),
-        "backlog": {name: n for name, n in zip(receivers, backlogs, strict=True) if isinstance(n, int)},
+        "backlog": {name: n for (name,), n in (await _backlogs(node)).items()},
     }
 
 

@@ -5,7 +5,6 @@ outcome is unknown, so the router is silent too, and the sender's retry is a dup
 """
 
 import asyncio
-from collections import Counter
 from functools import partial
 
 from nats.aio.msg import Msg
@@ -18,6 +17,7 @@ from hyperframes.router.admission import Admission
 from hyperframes.router.lineage import Entry
 from hyperframes.router.pressure import Pressure
 from hyperframes.router.sealing import Bundle
+from hyperframes.router.telemetry import Telemetry
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.incidents import Incidents
 from hyperframes.sdk.node import Node
@@ -61,11 +61,7 @@ class _Round:
 class Recorder:
     def __init__(self, node: Node) -> None:
         self.pressure = Pressure(node.project.current)
-        self.received: Counter[tuple[str, str, str, str, str]] = Counter()
-        """Recorded frames by kind, sender, receiver, skill and version."""
-        self.refused: Counter[tuple[str, str, str]] = Counter()
-        """Refused frames by sender, receiver and code."""
-        self.fired: Counter[str] = Counter()
+        self.telemetry = Telemetry(node)
         self.bytes_in_flight = 0
         self._node, self._bus = node, node.bus
         self._incidents = Incidents(node)
@@ -140,18 +136,13 @@ class Recorder:
                 self._admission.keyring = self._node.keyring
             entries = self._admission.admit(header, frame, at)
             self.pressure.admit(entries, at)
+            self.telemetry.admitted(entries)
         except HyperFramesError as error:
             return self._refuse(header, error)
         except Exception as error:
             self._node.log.crash("admission_crashed", error)
             message = f"the router could not check this frame ({type(error).__name__}); see its log"
             return self._refuse(header, RejectedError(message, code="malformed_frame"))
-        seal = entries[0].seal
-        self.received[header.kind, header.sender, header.receiver, header.skill, seal.version] += 1
-        if seal.rules:
-            self.fired.update(
-                rule for entry in entries for rule in entry.seal.rules if entry.header.sender != names.ROUTER
-            )
         return entries
 
     def _refuse(self, header: Header | None, error: HyperFramesError) -> Failure:
@@ -159,7 +150,7 @@ class Recorder:
         known = self._node.keyring.owners
         sender = header.sender if header and header.sender in known else "unknown"
         receiver = header.receiver if header and header.receiver in known else "unknown"
-        self.refused[sender, receiver, error.code] += 1
+        self.telemetry.refused[sender, receiver, error.code] += 1
         if not error.retryable:
             claims = (
                 {"frame_id": header.frame_id, "context_id": header.context_id, "skill": header.skill}

@@ -43,6 +43,24 @@ async def test_the_first_record_of_a_frame_wins(office):
             assert [frame.payload() async for frame in ledger.each(query)] == ["first"]
 
 
+async def test_a_request_signed_again_under_a_used_id_is_not_hidden(office):
+    async with office.node("local") as node:
+        at, seed = now(), token_hex(8)
+        for event, resent in (("first", False), ("first", True), ("other", False)):
+            payload = wire.to_json({"run_id": "ctx-" + "0" * 32, "event": event})
+            draft = compose.root(
+                "local", seed=seed, receiver="engine", skill="signal", payload=payload, now=at
+            )
+            draft.header.resent = resent
+            await node.send(draft)
+    trace = office.trace(draft.header.frame_id)
+    assert [frame["payload"]["event"] for frame in (trace["frames"][0], *trace["repeats"])] == [
+        "first",
+        "other",
+    ]
+    assert office.verdict(office.pack(draft.header.frame_id)).findings == []
+
+
 async def test_pages_are_bounded_in_bytes_and_lose_nothing(office):
     async with office.node("gateway") as node:
         drafts = [note("bulky", wire.to_json("x" * 400_000), n=n) for n in range(8)]

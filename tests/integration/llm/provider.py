@@ -5,6 +5,7 @@ import threading
 import zlib
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
@@ -25,11 +26,10 @@ def stream(deltas, finish, usage=USAGE, broken=False):
         handler.send_header("Content-Type", "text/event-stream; charset=utf-8")
         handler.send_header("Transfer-Encoding", "chunked")
         handler.end_headers()
-        chunks = [_chunk({"role": "assistant", "content": None}), *map(_chunk, deltas)]
-        if finish:
-            chunks += [_chunk({}, finish), {"choices": [], "usage": usage}]
-        lines = [": keep-alive", *(f"data: {json.dumps(chunk)}" for chunk in chunks)]
-        for line in lines + (["data: [DONE]"] if finish else []):
+        first = [_chunk({"role": "assistant", "content": None})]
+        last = [_chunk({}, finish), {"choices": [], "usage": usage}] if finish else []
+        lines = (f"data: {json.dumps(chunk)}" for chunk in chain(first, map(_chunk, deltas), last))
+        for line in chain([": keep-alive"], lines, ["data: [DONE]"] if finish else []):
             data = f"{line}\n\n".encode()
             handler.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         handler.close_connection = broken
@@ -77,12 +77,12 @@ def refuses(status, message="no", code=None, **headers):
 
 
 def embeddings(body):
-    """Each word counts towards one of 256 dimensions, so texts that share words are near."""
+    """Each word counts towards one of 4096 dimensions, so texts that share words are near."""
     data = []
     for index, text in enumerate(body["input"]):
-        vector = [0.0] * 256
+        vector = [0.0] * 4096
         for word in "".join(c if c.isalnum() else " " for c in text.lower()).split():
-            vector[zlib.crc32(word.encode()) % 256] += 1
+            vector[zlib.crc32(word.encode()) % 4096] += 1
         data.append({"object": "embedding", "index": index, "embedding": vector})
     return whole({"object": "list", "data": data, "usage": {"prompt_tokens": 7, "total_tokens": 7}})
 

@@ -60,6 +60,7 @@ AMOUNTS = {
     "irrecoverable tax": ("Net Amount,Irrecoverable VAT", "100,20", "10,0", "110.00"),
     "debit and credit": ("Debit,Credit,Balance", "100.00,,100.00", ",30.00,70.00", "70.00"),
     "credits with a sign": ("Soll,Haben", "100,0", "0,-30", "70.00"),
+    "two empty sides": ("Debit,Credit,Amount", ",,100", ",,30", "130.00"),
     "no credits this month": ("Debit Amount,Credit Amount", "100,", "30,", "130.00"),
     "chinese sides": ("借方金额,贷方金额,余额", "100,-,100", "-,30,70", "70.00"),
     "sides beside a signed amount": ("Debit,Credit,Amount", "100,,100", ",30,-30", "70.00"),

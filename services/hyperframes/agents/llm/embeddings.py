@@ -112,15 +112,15 @@ class _LocalModel:
     def __init__(self, name: str) -> None:
         import onnxruntime  # type: ignore[import-untyped]
         from huggingface_hub import hf_hub_download
-        from tokenizers import Tokenizer
+        from tokenizers import Padding, Tokenizer, Truncation
 
         tokenizer, weights = (
             str(Path(name, file)) if Path(name).is_dir() else hf_hub_download(name, file)
             for file in ("tokenizer.json", "onnx/model.onnx")
         )
-        self._tokenizer = Tokenizer.from_file(tokenizer)
-        self._tokenizer.enable_truncation(_LOCAL_TOKENS)
-        self._tokenizer.enable_padding()
+        settings = Tokenizer.from_file(tokenizer)
+        settings.truncation, settings.padding = Truncation(_LOCAL_TOKENS), Padding()
+        self._tokenizer = settings.compile()
         self._session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
 
     def embed(self, texts: list[str]) -> list[list[float]]:

@@ -13,6 +13,7 @@ from hyperframes.agents.report.rankings import Ranking, changes
 from hyperframes.agents.report.rivals import rivals
 from hyperframes.agents.report.trend import trend
 from hyperframes.agents.report.wording import Wording
+from hyperframes.agents.report.written import unfounded, written_summary
 
 _TOP = 10
 _WHOLE = 12  # A list this short is shown whole, not cut for the sake of a row or two.
@@ -54,8 +55,13 @@ def compose(request: Request, occasion: Occasion, say: Wording) -> Report:
 def summarise(request: Request, occasion: Occasion) -> dict[str, Any]:
     """The content of `summary.json`: all of finance's summary, the competitors, and how to audit them."""
     competitive = (request.competitive or Competitive()).model_dump(mode="json")
+    prose = request.written_summary
+    written = (
+        {} if prose is None else {"written_summary": None if unfounded(prose, request.finance) else prose}
+    )
     return {
         **request.finance.model_dump(mode="json"),
+        **written,
         "version": 1,
         "frame_id": occasion.frame_id,
         "anchor_timestamp": occasion.anchor.isoformat(),
@@ -70,6 +76,7 @@ def _sections(request: Request, occasion: Occasion, say: Wording) -> Iterator[Se
     finance = request.finance
     rankings = _rankings(finance)
     yield at_a_glance(finance, say)
+    yield written_summary(request.written_summary, finance, say)
     yield trend(finance, say)
     for name in ("vendors", "categories"):
         if name in rankings:

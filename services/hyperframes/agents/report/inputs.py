@@ -180,3 +180,4 @@ class Request(BaseModel):
     competitive: Competitive | None = Field(default=None, description="Null if no comparison ran.")
     competitor_urls: list[Url] | None = Field(default=None, description="The pages that the user asked for.")
     language: str | None = Field(default=None, description="en (the default) or zh.")
+    written_summary: str | None = Field(default=None, description="A model's prose, yet to be checked.")

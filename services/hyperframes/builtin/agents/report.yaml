@@ -29,6 +29,10 @@ agents:
               anyOf: [type: string, type: 'null']
               default:
               description: en (the default) or zh.
+            written_summary:
+              anyOf: [type: string, type: 'null']
+              default:
+              description: A model's prose, yet to be checked.
           required: [finance]
           title: Request
           type: object

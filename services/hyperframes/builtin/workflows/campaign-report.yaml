@@ -55,6 +55,36 @@ activities:
     skill: finance-agent.analyse
     input: ${input}
 
+  # Left out unless llm-agent has a default_model. The model sees totals and the largest names, never a row.
+  - id: summary
+    name: Summarise in words
+    type: LLM_AGENT
+    instructions: >-
+      Summarise these figures for a manager in at most four plain sentences, in the given language, with no
+      Markdown. Use only numbers that are given, in digits, with their sign. roi, used and ratio are fractions
+      that you may write as percentages. Work nothing else out, and write no number in words.
+    prompt:
+      language: ${input.language}
+      currency: ${finance.summary.currency}
+      campaign: ${finance.summary.campaign_id}
+      first_date: ${finance.summary.spend.first_date}
+      last_date: ${finance.summary.spend.last_date}
+      spend: ${finance.summary.spend.total}
+      transactions: ${finance.summary.spend.rows}
+      largest_vendors: ${finance.summary.spend.top_vendors[0:5]}
+      largest_categories: ${finance.summary.spend.by_category[0:5]}
+      revenue: ${finance.summary.revenue.total}
+      roi: ${finance.summary.roi}
+      budget: ${finance.summary.budget}
+      spend_against_previous_period: ${finance.summary.comparison.total}
+    outputSchema:
+      type: object
+      required: [summary]
+      properties: {summary: {type: string, minLength: 1, maxLength: 1500}}
+    maxRepairs: 1
+    retry: {maxAttempts: 2}
+    onError: report
+
   - id: report
     name: Write the report
     type: TASK
@@ -64,6 +94,7 @@ activities:
       competitive: ${routed.finance.competitive-agent}
       language: ${input.language}
       competitor_urls: ${input.competitor_urls}
+      written_summary: ${summary.summary}
 
   - id: approve
     name: Approve

@@ -13,7 +13,7 @@ from hyperframes.engine.core.machine import ActivityError, Machine
 from hyperframes.engine.core.scope import Scope, encode, merged_cites, merged_metadata
 from hyperframes.engine.core.state import Token, Value
 from hyperframes.engine.kinds.llm.setting import activity_of
-from hyperframes.protocol import wire
+from hyperframes.protocol import ids, wire
 from hyperframes.protocol.expressions import Path
 from hyperframes.protocol.schemas import JsonSchema
 
@@ -77,6 +77,11 @@ def process(m: Machine, token: Token, role: str, schema: JsonSchema | None) -> s
     if schema is not None:
         parts.append(f"Give your final answer as JSON alone, fitting this JSON Schema: {text_of(schema)}")
     return "\n".join(filter(None, parts))
+
+
+def conversation_id(m: Machine, token: Token) -> str:
+    """Names this visit in the context's memory, which several runs may share."""
+    return ids.digest(f"{m.origin.id} {m.instance(token)}")
 
 
 def window(m: Machine, token: Token) -> int:

@@ -124,7 +124,8 @@ def _ask_model(m: Machine, token: Token) -> None:
     request |= {name: quote[name] for name in _SETTINGS} | {"max_tokens": cap}
     if (leaving := m.kept(token).get("leaving")) and setting.recalls(m, token):
         gone = token.memo["rounds"] - context.window(m, token)
-        request["remember"] = {"conversation": m.instance(token), "number": gone, "messages": leaving.data}
+        old = {"conversation": context.conversation_id(m, token), "number": gone, "messages": leaving.data}
+        request["remember"] = old
     number = token.memo.get("answers", 0) + 1
     token.memo["awaits"] = "model"
     m.emit("model_called", token, _about(m, token) | {"call": number, "model": quote["model"]})

@@ -119,7 +119,7 @@ def advance(m: Machine, helper: Token) -> None:
     if tool:
         return _call(m, helper, tool.skill, arguments.raw, None)
     if budget.allows(m, helper, budget.ONE_CALL, budget.ONE_CALL):
-        search = {"query": arguments.data["query"], "conversation": m.instance(helper)}
+        search = {"query": arguments.data["query"], "conversation": context.conversation_id(m, helper)}
         payload = encode(search | {"knowledge": setting.knowledge(m, helper)})
         _call(m, helper, f"{LLM_AGENT}.recall", payload, budget.ONE_CALL)
     return None

@@ -1,0 +1,125 @@
+"""A project as values for the Helm chart. Where its files name a variable, the values name a Secret."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hyperframes.agents.distribution.channels import ChannelError, check_channels
+from hyperframes.protocol.contracts import AgentContract
+from hyperframes.protocol.documents import Document
+from hyperframes.protocol.errors import SetupError
+from hyperframes.protocol.project import load_project
+from hyperframes.protocol.team import AGENTS_FILE
+from hyperframes.provisioner.bundle import DEFINITION_FOLDERS, TEMPLATES, bundle_of, texts_in
+from hyperframes.sdk.watch import read_files
+
+# Helm keeps a release, with both its values and its manifests, compressed in one Secret of at most 1 MiB.
+MOST_BYTES = 600_000
+MOST_BINARY_BYTES = 200_000
+
+_LLM_AGENT = "llm-agent"
+_READS = {"distribution-agent": "channels.yaml", "finance-agent": "sources.yaml", _LLM_AGENT: "models.yaml"}
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SHELL_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_SECRET_NAME = re.compile(
+    r"(password|passwd|secret|token|api.?key|(access|private|secret).?key|authorization|cookie)$", re.I
+)
+_SECRET_IN_URL = re.compile(
+    r"://[^/@:\s]*:(?!\$)[^/@\s]+@|[?&][\w-]*(password|secret|token|key)=(?!\$)[^&\s]", re.I
+)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes files as blocks, so that a change to one reads as the same change in a review."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # A block would turn YAML's other line breaks into plain ones.
+        plain = "|" if "\n" in value else style
+        return super().represent_scalar(tag, value, '"' if re.search("[\x85\u2028\u2029]", value) else plain)
+
+
+def as_yaml(values: dict[str, Any]) -> str:
+    return yaml.dump(values, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=1_000_000)
+
+
+def values_of(folder: Path, image: str | None) -> dict[str, Any]:
+    project = load_project(read_files(folder))
+    files = bundle_of(folder, project)
+    try:
+        check_channels(folder)
+    except ChannelError as error:
+        raise SetupError(str(error)) from None
+    agents: dict[str, dict[str, Any]] = {}
+    for name, contract in project.agents.items():
+        if contract.run:
+            file = _READS.get(name, "")
+            env = _environment(
+                name, contract, set(_variables(file, Document(file, files.get(file, b"")).data))
+            )
+            own = not contract.run.startswith("hyperframes.") or (contract.mcp and contract.mcp.command)
+            agents[name] = ({"image": image} if image and own else {}) | ({"env": env} if env else {})
+    others = [
+        path for path in files if "/" in path and not path.startswith((*DEFINITION_FOLDERS, f"{TEMPLATES}/"))
+    ]
+    if others and _LLM_AGENT in agents:
+        agents[_LLM_AGENT]["folders"] = sorted({path.partition("/")[0] for path in others})
+    return {"project": _carried(files), "agents": agents}
+
+
+def _environment(name: str, contract: AgentContract, variables: set[str]) -> dict[str, Any]:
+    """`env` in agents.yaml may use the variables of the shell that starts a local stack."""
+    plain, place = {}, f"{AGENTS_FILE}: {name}"
+    if contract.mcp:
+        variables |= set(_variables(place, contract.mcp.model_dump()))
+    variables -= contract.env.keys()
+    for setting, value in contract.env.items():
+        _refuse_secret(place, setting, value)
+        variables |= {found[1] or found[2] for found in _SHELL_VARIABLE.finditer(value)}
+        plain[setting] = _SHELL_VARIABLE.sub(lambda found: f"$({found[1] or found[2]})", value)
+    secret = f"{name.replace('_', '-')}-env"
+    return plain | {each: {"secretKeyRef": {"name": secret, "key": each}} for each in sorted(variables)}
+
+
+def _variables(place: str, data: Any) -> Iterator[str]:
+    for key, value in texts_in(data):
+        if key in ("env", "api_key_env"):
+            yield value
+        # The channels' own check knows which of their settings are secrets.
+        elif place != "channels.yaml":
+            _refuse_secret(place, key, value)
+        yield from _VARIABLE.findall(value)
+
+
+def _refuse_secret(place: str, key: str, value: str) -> None:
+    named = _SECRET_NAME.search(key) and value and not re.search(r"\$\{\w+\}|^\$\w+$", value)
+    if named or _SECRET_IN_URL.search(value):
+        raise SetupError(
+            f"{place}: `{key}` seems to hold a secret, and values are no place for one; "
+            "write ${NAME} there, and it will come from a Secret"
+        )
+
+
+def _carried(files: Mapping[str, bytes]) -> dict[str, dict[str, str]]:
+    text, binary = {}, {}
+    for name, content in files.items():
+        is_key = name.startswith(DEFINITION_FOLDERS) or "/" not in name
+        if is_key and not re.fullmatch(r"[\w./-]+", name, re.ASCII):
+            raise SetupError(
+                f"{name}: a ConfigMap takes only A-Z, a-z, 0-9 and -_. in a file's name; rename it"
+            )
+        try:
+            text[name] = content.decode()
+        except UnicodeDecodeError:
+            binary[name] = b64encode(content).decode()
+    for kind, names, most in (("", files, MOST_BYTES), ("binary ", binary, MOST_BINARY_BYTES)):
+        if (size := sum(len(files[name]) for name in names)) > most:
+            largest = max(names, key=lambda name: len(files[name]))
+            raise SetupError(
+                f"the project's {kind}files have {size:,} bytes and a Helm release holds {most:,}; move large ones, "
+                f"such as {largest}, to a volume of the agent that reads them"
+            )
+    return {"files": text, "binaryFiles": binary}

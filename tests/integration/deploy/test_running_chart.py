@@ -1,0 +1,146 @@
+"""The chart with its default values, three NATS servers among them, run from what the API server holds."""
+
+import json
+import time
+from contextlib import closing
+
+import httpx
+import pytest
+
+from tests.integration.deploy.host import tool
+from tests.integration.deploy.jobs import gateway_of, main_job, steady_runs, succeed
+from tests.integration.deploy.release import Release
+from tests.projects import eventually, example_project, write_project
+
+pytestmark = pytest.mark.timeout(400)
+
+ADDED = """
+  doubling_agent:
+    responsibility_scope: Doubles a number.
+    run: doubling:agent
+    skills:
+      double: {input_schema: {type: object, required: [n], properties: {n: {type: integer}}}}
+"""
+DOUBLING = """
+    from hyperframes.sdk import Agent
+
+    agent = Agent("doubling_agent")
+
+    @agent.skill
+    def double(n: int) -> dict:
+        return {"n": 2 * n}
+"""
+TEMPLATES = {
+    "templates/report.md": "{% include 'parts/页 脚.md' %}",
+    "templates/parts/页 脚.md": "Our own layout",
+}
+
+
+@pytest.fixture(scope="module")
+def release(cluster, tmp_path_factory):
+    tool("nats-server")
+    with closing(Release(cluster, tmp_path_factory.mktemp("running"))) as release:
+        example_project(release.project, TEMPLATES)
+        release.deploy()
+        release.kubelet.wait_started()
+        yield release
+
+
+@pytest.fixture(scope="module")
+def admin(release):
+    return release.sign_in()
+
+
+def streams_of(release, pod="hyperframes-nats-0"):
+    url = f"http://{release.kubelet.host.address(pod)}:8222/jsz?acc=core&consumers=true"
+    [account] = httpx.get(url, trust_env=False).json()["account_details"]
+    return {stream["name"]: stream for stream in account["stream_detail"]}
+
+
+def test_the_main_job_runs_on_three_nats_servers(release, admin):
+    out = main_job(release.folder, admin)
+    assert (out / "report.md").read_text().strip() == "Our own layout"
+    for n in range(3):
+        streams = streams_of(release, f"hyperframes-nats-{n}")
+        assert streams["HF_ARTIFACTS"]["state"]["messages"] > 0
+        assert {"engine", "finance-agent"} <= {
+            each["name"] for each in streams["HF_LEDGER_3"]["consumer_detail"]
+        }
+    assert {pod.starts for pod in release.kubelet.pods.values()} == {1}
+
+
+def test_helm_test_passes(release):
+    assert "Succeeded" in release.helm("test").stdout
+    assert "report.pdf" in release.log("hyperframes-test")
+
+
+def test_every_probe_passes(release):
+    for pod in [pod for pod in release.kubelet.pods.values() if "livenessProbe" in pod.container]:
+        for probe in ("readinessProbe", "livenessProbe"):
+            assert "exec" in pod.container[probe] or release.kubelet.probe(pod, probe), (pod.name, probe)
+
+
+def test_adding_and_removing_an_agent_restarts_nothing_and_drops_no_frame(release, admin):
+    before, keys, team = release.kubelet.pids(), release.keys(), (release.project / "agents.yaml").read_text()
+    workflow = "id: twice\nactivities: [{id: it, type: TASK, config: {skills: [double]}, input: '${input}'}]"
+    with steady_runs(admin):
+        added = {"agents.yaml": team + ADDED, "doubling.py": DOUBLING}
+        write_project(release.project, added | {"workflows/twice.yaml": workflow + "\noutput: ${it}"})
+        release.deploy()
+        release.kubelet.wait_started()
+        with gateway_of(admin) as gateway:
+            eventually(lambda: "twice" in gateway.get("/v1/workflows").text)
+        run = succeed(release.folder, admin, "run", "twice", "--input", '{"n": 21}', "--json")
+        assert json.loads(run)["output"] == {"n": 42}
+        assert len(release.kubelet.pids()) == len(before) + 1
+
+        write_project(release.project, {"agents.yaml": team})
+        (release.project / "workflows/twice.yaml").unlink()
+        release.deploy()
+        eventually(lambda: len(release.kubelet.pids()) == len(before))
+        eventually(lambda: release.log("hyperframes-nats-2").count("Reloaded server configuration") == 4)
+    assert release.kubelet.pids() == before
+    assert keys.items() < release.keys().items()
+
+
+@pytest.mark.long
+def test_keys_rotate_under_load_and_the_ledger_still_audits(release, admin):
+    before = release.kubelet.pids()
+    release.values["keys"]["generations"] = {"router": 2, "counter-agent": 2, "gateway": 2}
+    with steady_runs(admin):
+        release.deploy()
+        time.sleep(2)  # Each process looks at its key once a second.
+    assert release.kubelet.pids() == before
+
+    old, _ = release.trusted("counter-agent")
+    release.values["keys"]["revoked"] = [old["key_id"]]
+    release.deploy()
+    eventually(lambda: release.kubelet.pods["hyperframes-counter-agent-0"].starts > 1)
+    with steady_runs(admin):
+        time.sleep(4)  # Past the time from which the old key is refused.
+    succeed(release.folder, admin, "audit")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("pod", ["nats-0", "nats-1", "nats-2", "redis-0", "router-0", "engine-0"])
+def test_no_run_is_lost_with_a_pod(release, admin, pod):
+    kubelet, name = release.kubelet, f"hyperframes-{pod}"
+    with steady_runs(admin):
+        kubelet.held.add(name)
+        kubelet.pods[name].process.kill()
+        if pod != "redis-0":
+            main_job(release.folder, admin)
+        kubelet.pods[name].process.wait()
+        kubelet.held.clear()
+        kubelet.wait_started()
+
+
+@pytest.mark.long
+def test_a_rolling_restart_drains(release, admin):
+    kubelet = release.kubelet
+    with steady_runs(admin, "slow3", steps=3):
+        for name in ("router-0", "engine-1", "memory-0", "counter-agent-0", "auditor-0"):
+            process = kubelet.pods[f"hyperframes-{name}"].process
+            process.terminate()
+            assert process.wait(35) == 0
+            kubelet.wait_started()
