@@ -2,9 +2,9 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from tests.projects import example_project
 
 from hyperframes.sdk.stack import Stack
+from tests.projects import example_project
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hyperframes.cli.servers import cache_folder
 from hyperframes.sdk.stack import copy_project
 
 REPO = Path(__file__).parent.parent
@@ -20,6 +21,14 @@ def shared(*parts):
     if not path.exists():
         pytest.skip(f"{path} is absent")
     return path
+
+
+def newer_nats():
+    """The setting that picks NATS 2.10, which syncs each message to disk. Skips the test if that is absent."""
+    program = cache_folder() / "tools" / "bin" / "nats-server"
+    if not program.exists():
+        pytest.skip("NATS 2.10 is missing; scripts/install-deploy-tools.sh gets it where it can be had")
+    return {"HYPERFRAMES_NATS_SERVER": str(program)}
 
 
 def write_project(folder, files):

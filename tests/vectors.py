@@ -4,8 +4,6 @@ import json
 
 import msgspec
 from msgspec.structs import replace
-from tests.desk import AGENTS, NAMES, NOW, Desk, key_of, seed_of
-from tests.projects import REPO
 
 from hyperframes.protocol import calls, compose, ids, merkle, wire
 from hyperframes.protocol.contracts import AgentContract, SenderContract
@@ -18,6 +16,8 @@ from hyperframes.protocol.wire import Link, Records, Submissions, User
 from hyperframes.protocol.workflows import Workflow
 from hyperframes.router import lineage, sealing
 from hyperframes.router.admission import Admission
+from tests.desk import AGENTS, NAMES, NOW, Desk, key_of, seed_of
+from tests.projects import REPO
 
 DAY = 86_400_000
 

@@ -185,7 +185,9 @@ class McpServer(Section):
     """Where an agent's skills are the tools of an MCP server: a `command` for stdio, or a `url`."""
 
     command: str | list[str] | None = None
-    url: Annotated[str, _named(r"(https?://|\$)\S+", "give an address such as https://HOST/mcp")] | None = None
+    url: Annotated[str, _named(r"(https?://|\$)\S+", "give an address such as https://HOST/mcp")] | None = (
+        None
+    )
     headers: dict[str, str] = {}
     """These and the `url` may hold ${VARIABLES} of the environment."""
     tools: list[str] | None = None

@@ -54,8 +54,9 @@ def connect(settings: Settings) -> Redis:
             "socket_connect_timeout": _SENTINEL_SECONDS,
             "retry": once,
         }
-        sentinels = Sentinel(places, sentinel_kwargs=asking)  # type: ignore[no-untyped-call]  # It has no annotations.
-        return Redis(connection_pool=_WaitingSentinelPool(name, sentinels, **options))
+        sentinels = Sentinel(places, sentinel_kwargs=asking)
+        pool = _WaitingSentinelPool(name, sentinels, **options)  # type: ignore[no-untyped-call]  # It has no annotations.
+        return Redis(connection_pool=pool)
     login = {"username": options["username"], "password": options["password"]}
     return Redis(connection_pool=BlockingConnectionPool.from_url(settings.redis_url, **login))
 

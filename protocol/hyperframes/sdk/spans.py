@@ -13,7 +13,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
+from opentelemetry.sdk.trace.sampling import Decision, TraceIdRatioBased
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
@@ -43,7 +43,7 @@ class Spans:
         """Every process decides alike, so a trace is whole or absent."""
         if place.sampled is not None:
             return place.sampled
-        return self._sampler.should_sample(None, int(place.trace_id, 16), "").decision.is_sampled()
+        return self._sampler.should_sample(None, int(place.trace_id, 16), "").decision is not Decision.DROP
 
     def add(
         self,

@@ -30,7 +30,7 @@ def nats_accounts(bus_keys: Mapping[str, str], agents: Collection[str]) -> dict[
         {"stream": names.cast_subject("*")},
     ]
     users = [{"nkey": bus_keys[name]} for name in _IN_CORE]
-    accounts = {CORE_ACCOUNT: {"jetstream": "enabled", "users": users, "exports": exports}}
+    accounts: dict[str, Any] = {CORE_ACCOUNT: {"jetstream": "enabled", "users": users, "exports": exports}}
     for name, key in sorted(bus_keys.items()):
         if name not in _IN_CORE:
             accounts[name] = {"users": [{"nkey": key}], "imports": _imports(name, is_agent=name in agents)}

@@ -38,7 +38,7 @@ class Release:
         secret = {"metadata": {"name": name}, "stringData": files}
         self.cluster.api.post(self.kubelet.path("secrets"), json=secret).raise_for_status()
 
-    def keys(self):
+    def key_secrets(self):
         found = self.kubelet.read("secrets").items()
         return {name: secret["data"] for name, secret in found if name.startswith("hyperframes-keys-")}
 

@@ -27,7 +27,7 @@ def test_install_upgrade_and_uninstall_warn_of_nothing_and_keep_the_keys(release
     release.values |= {"ingress": {"enabled": True, "host": "frames.example.com"}}
     release.values |= {"auditor": {"persistence": {"enabled": True}}}
     assert "hyperframes token" in release.deploy().stdout
-    keys, trust = release.keys(), release.kubelet.files("configmaps", "hyperframes-trust")
+    keys, trust = release.key_secrets(), release.kubelet.files("configmaps", "hyperframes-trust")
     assert len({files["signing.key"] for files in keys.values()}) == len(keys) == 13
     assert keys["hyperframes-keys-counter-agent"].keys() == {"signing.key", "bus.key"}
     assert "hyperframes-keys-local" not in keys
@@ -36,7 +36,7 @@ def test_install_upgrade_and_uninstall_warn_of_nothing_and_keep_the_keys(release
     release.values |= {"image": {"tag": "next"}, "services": {"router": {"replicas": 3}}}
     release.deploy()
     assert release.kubelet.read("deployments")["hyperframes-router"]["spec"]["replicas"] == 3
-    assert release.keys() == keys
+    assert release.key_secrets() == keys
     stored = release.cluster.helm("get", "all", "hyperframes", "--namespace", release.namespace)
     for name in keys:
         for secret in release.kubelet.files("secrets", name).values():
@@ -45,7 +45,7 @@ def test_install_upgrade_and_uninstall_warn_of_nothing_and_keep_the_keys(release
     release.helm("uninstall")
     assert not release.kubelet.read("deployments") | release.kubelet.read("statefulsets")
     assert not release.kubelet.read("jobs")
-    assert (release.keys(), release.kubelet.files("configmaps", "hyperframes-trust")) == (keys, trust)
+    assert (release.key_secrets(), release.kubelet.files("configmaps", "hyperframes-trust")) == (keys, trust)
 
 
 def test_the_api_server_would_warn_of_a_pod_that_is_not_restricted(release):
@@ -72,27 +72,27 @@ def test_an_existing_secret_is_trusted_and_left_as_it_is(release):
     accounts = release.kubelet.files("secrets", "hyperframes-servers")["accounts.conf"].decode()
     assert public_bus_key(login) in accounts
     assert release.kubelet.read("secrets")["ours"] == before
-    assert "hyperframes-keys-finance-agent" not in release.keys()
-    assert "hyperframes-keys-billing" in release.keys()
+    assert "hyperframes-keys-finance-agent" not in release.key_secrets()
+    assert "hyperframes-keys-billing" in release.key_secrets()
 
 
 @pytest.mark.long
 def test_a_generation_rotates_once_and_a_rollback_undoes_nothing(release):
     release.deploy()
-    first = release.keys()
+    first = release.key_secrets()
     release.values["keys"]["generations"] = {"router": 2}
     release.deploy()
-    second, (old, new) = release.keys(), release.trusted("router")
+    second, (old, new) = release.key_secrets(), release.trusted("router")
     assert [name for name in first if first[name] != second[name]] == ["hyperframes-keys-router"]
     assert (old["not_after"] is None, new["not_after"] is None) == (False, True)
     release.deploy()
     release.helm("rollback", "1")
-    assert (release.keys(), release.trusted("router")) == (second, [old, new])
+    assert (release.key_secrets(), release.trusted("router")) == (second, [old, new])
 
     release.values["keys"]["revoked"] = [new["key_id"]]
     release.deploy(status=1)
     assert "nothing would work without a key for router" in release.log(KEYS_JOB)
-    assert (release.keys(), release.trusted("router")) == (second, [old, new])
+    assert (release.key_secrets(), release.trusted("router")) == (second, [old, new])
 
 
 @pytest.mark.long
@@ -100,7 +100,7 @@ def test_an_entry_without_a_contract_stops_the_install(release):
     release.values["agents"] = {"finanse-agent": {"image": "ours"}}
     release.deploy(status=1)
     assert "did you mean 'finance-agent'" in release.log(KEYS_JOB)
-    assert not release.keys()
+    assert not release.key_secrets()
 
 
 @pytest.mark.long
@@ -117,7 +117,7 @@ def test_rendered_manifests_apply_with_no_helm_release(release):
         job = ("--namespace", release.namespace, f"job/{KEYS_JOB}")
         release.cluster.kubectl("wait", "--for=condition=Complete", "--timeout=100s", *job)
         release.cluster.kubectl("delete", "--wait=false", *job)
-        seen.append(release.keys())
+        seen.append(release.key_secrets())
     assert len(seen[0]) == 11
     assert seen[0] == seen[1]
 

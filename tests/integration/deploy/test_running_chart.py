@@ -81,7 +81,11 @@ def test_every_probe_passes(release):
 
 
 def test_adding_and_removing_an_agent_restarts_nothing_and_drops_no_frame(release, admin):
-    before, keys, team = release.kubelet.pids(), release.keys(), (release.project / "agents.yaml").read_text()
+    before, keys, team = (
+        release.kubelet.pids(),
+        release.key_secrets(),
+        (release.project / "agents.yaml").read_text(),
+    )
     workflow = "id: twice\nactivities: [{id: it, type: TASK, config: {skills: [double]}, input: '${input}'}]"
     with steady_runs(admin):
         added = {"agents.yaml": team + ADDED, "doubling.py": DOUBLING}
@@ -100,7 +104,7 @@ def test_adding_and_removing_an_agent_restarts_nothing_and_drops_no_frame(releas
         eventually(lambda: len(release.kubelet.pids()) == len(before))
         eventually(lambda: release.log("hyperframes-nats-2").count("Reloaded server configuration") == 4)
     assert release.kubelet.pids() == before
-    assert keys.items() < release.keys().items()
+    assert keys.items() < release.key_secrets().items()
 
 
 @pytest.mark.long

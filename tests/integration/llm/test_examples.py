@@ -45,7 +45,8 @@ def test_intent_dispatch(client, provider):
     run = client.start("intent-dispatch", {"request": "My tent leaks, confidentially."})
     client.decide(open_task(client, run), "BACKWARD", comment="They want money.")
     client.decide(open_task(client, run), "CONFIRM")
-    assert (task := open_task(client, run)).show["arguments"]["cents"] == 18900
+    task = open_task(client, run)
+    assert task.show["arguments"]["cents"] == 18900
     client.decide(task, "CONFIRM")
     assert client.wait(run.run_id, timeout=60).output == {"intent": "refund", "reply": "Refunded in full."}
     outside, inside = (json.dumps(provider.requests[index]) for index in (1, 2))
@@ -67,7 +68,8 @@ def test_architect_pipeline(client, provider):
     )
     provider.script(says(vote | {"proposal": design}), says(vote))
     run = client.start("architect-pipeline", {"requirement": "Book rooms."})
-    assert (task := open_task(client, run)).show == design
+    task = open_task(client, run)
+    assert task.show == design
     client.decide(task, "CONFIRM")
     assert client.wait(run.run_id, timeout=60).output == design
 

@@ -40,7 +40,8 @@ def endpoint(folder, name, content=""):
 
 
 def test_the_agent_starts_without_its_heavy_libraries():
-    code = "import sys, hyperframes.agents.llm.agent; print(*{'hyperframes.agents.llm.transport', 'numpy', 'onnxruntime', 'mcp'} & set(sys.modules))"
+    heavy = {"hyperframes.agents.llm.transport", "numpy", "onnxruntime", "mcp"}
+    code = f"import sys, hyperframes.agents.llm.agent; print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 

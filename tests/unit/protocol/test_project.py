@@ -5,13 +5,13 @@ import textwrap
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.desk import AGENTS, Desk
-from tests.projects import write_project
 
 from hyperframes.protocol.documents import Document, ProjectError
 from hyperframes.protocol.project import load_project
 from hyperframes.protocol.schemas import Validator, misfits
 from hyperframes.sdk.watch import read_files
+from tests.desk import AGENTS, Desk
+from tests.projects import write_project
 
 
 def problem(files):

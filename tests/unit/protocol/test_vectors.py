@@ -4,13 +4,13 @@ import json
 
 import jsonschema_rs
 import pytest
-from tests import vectors
-from tests.desk import Desk
-from tests.projects import REPO
 
 from hyperframes.protocol import calls, frames, wire
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.keys import Keyring
+from tests import vectors
+from tests.desk import Desk
+from tests.projects import REPO
 
 
 def committed(name):

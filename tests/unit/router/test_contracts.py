@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from tests.desk import AGENTS, NOW, Desk, key_of
 
 from hyperframes.protocol import compose, wire
 from hyperframes.protocol.errors import HyperFramesError, RejectedError
@@ -13,6 +12,7 @@ from hyperframes.protocol.wire import Step, User
 from hyperframes.router import lineage
 from hyperframes.router.admission import Admission
 from hyperframes.router.pressure import CRASHES_TO_OPEN, PROBE_MS, Pressure
+from tests.desk import AGENTS, NOW, Desk, key_of
 
 MINUTE = 60_000
 

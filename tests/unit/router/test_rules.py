@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.desk import NOW, Desk
 
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.wire import User
 from hyperframes.sdk.replies import complete
+from tests.desk import NOW, Desk
 
 ADMIN, ANALYST = User("first", ("analyst", "admin")), User("second", ("analyst",))
 COPY = """

@@ -135,7 +135,10 @@ def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bo
 
 def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, str]) -> dict[str, str]:
     values, plain = evidence.values, _plain(evidence, kinds)
-    if len(kinds["debit"]) == len(kinds["credit"]) == 1 and values.keys() & {*kinds["debit"], *kinds["credit"]}:
+    if len(kinds["debit"]) == len(kinds["credit"]) == 1 and values.keys() & {
+        *kinds["debit"],
+        *kinds["credit"],
+    }:
         sides = {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
         moved = pl.DataFrame(
             {side: values.get(c) for side, c in sides.items() if c in values}
