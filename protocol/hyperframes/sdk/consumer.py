@@ -3,6 +3,9 @@
 A consumer holds at most `capacity` messages, and keeps each alive until it is acked. It keeps standing pulls
 and tops them up. The pulls on quiet partitions are a gamble, so more can arrive than there is room for; the
 surplus is handed back at once, which is why a redelivery says nothing about attempts.
+
+A server that restarts or hands over may forget its last deliveries and acks, and then calls an old message new.
+So all that is older than the last such upset, or than this process, is doubted.
 """
 
 import asyncio
@@ -15,7 +18,7 @@ from nats.aio.msg import Msg
 from hyperframes.protocol import names
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.frames import VerifiedFrame
-from hyperframes.sdk.bus import status_of
+from hyperframes.sdk.bus import now, status_of
 from hyperframes.sdk.node import Node
 
 ACK_WAIT_SECONDS = 3.0
@@ -28,15 +31,24 @@ _PULL = b'{"batch":%%d,"expires":%d}' % (_PULL_SECONDS * 1e9)
 class Delivery:
     """One ledger message, held until `ack` or `nak`."""
 
-    __slots__ = ("_consumer", "ack_subject", "frames", "partition", "redelivered", "sequence", "touched")
+    __slots__ = (
+        "_consumer",
+        "ack_subject",
+        "doubtful",
+        "frames",
+        "partition",
+        "redelivered",
+        "sequence",
+        "touched",
+    )
 
     def __init__(
         self, consumer: "Consumer", partition: int, sequence: int, redelivered: bool, ack: str
     ) -> None:
         self._consumer = consumer
         self.partition, self.sequence, self.ack_subject = partition, sequence, ack
-        self.redelivered = redelivered
-        """Whether some process may have worked on it before."""
+        self.redelivered = self.doubtful = redelivered
+        """Doubtful, if any process may have worked on it before; redelivered, if the server says so."""
         self.frames: list[VerifiedFrame] = []
         self.touched = False
 
@@ -74,7 +86,7 @@ class Consumer:
             for index in range(node.partitions)
         ]
         self._handed_back: dict[tuple[int, int], int] = {}
-        self._turn = 0
+        self._turn = self._upset_at = 0
         self._pulling = self._planned = False
         self._idle = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -84,7 +96,8 @@ class Consumer:
             await self._node.bus.subscribe(partition.inbox, partial(self._received, index))
         self._pulling = True
         self._node.running = self.held.__len__
-        self._node.bus.on_reconnect.append(lambda: self._forget_pulls(before=float("inf")))
+        self._node.bus.on_reconnect += self._upset, partial(self._forget_pulls, before=float("inf"))
+        self._upset()
         self._node.spawn(self._keep_alive())
         self._top_up()
 
@@ -143,6 +156,7 @@ class Consumer:
         delivery.frames = [f for f in frames if f.header.receiver == name and f.record.payload is not None]
         if not delivery.frames:
             return delivery.ack()
+        delivery.doubtful |= frames[0].seal.received_at <= self._upset_at
         try:
             return self._handler(delivery)
         except Exception:
@@ -155,7 +169,11 @@ class Consumer:
             partition.credit = max(partition.credit - int(unused), 0)
             partition.backlog = False
             self._plan()
-        # After any other status (no consumer yet, a new leader, a shutdown), the pull is forgotten in time.
+        else:  # No consumer yet, a new leader, or a shutdown. The pull is forgotten in time.
+            self._upset()
+
+    def _upset(self) -> None:
+        self._upset_at = now() + self._node.clock_offset_ms
 
     def _plan(self) -> None:
         if not self._planned:

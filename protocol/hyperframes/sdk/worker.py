@@ -126,7 +126,7 @@ class Worker:
         frame_id = task.header.frame_id
         if task.header.kind != "request" or frame_id in self._running or self._expired(task):
             return delivery.ack()
-        work = self.loop.create_task(self._work(task, delivery.redelivered))
+        work = self.loop.create_task(self._work(task, delivery))
         self._running[frame_id] = task, work
         return work.add_done_callback(partial(self._done, frame_id, delivery))
 
@@ -138,16 +138,16 @@ class Worker:
         else:
             delivery.ack()
 
-    async def _work(self, task: VerifiedFrame, redelivered: bool) -> None:
+    async def _work(self, task: VerifiedFrame, delivery: Delivery) -> None:
         if task.header.frame_id in self._cancelled:
             return
-        if (redelivered or task.header.resent) and await _patiently(partial(self._answered, task)):
+        if (delivery.doubtful or task.header.resent) and await _patiently(partial(self._answered, task)):
             return
         context = Context(task, self)
         status: Literal["ok", "error"] = "ok"
         began = time.perf_counter()
         try:
-            async with self._relapses.guard(task) if redelivered else nullcontext():
+            async with self._relapses.guard(task) if delivery.redelivered else nullcontext():
                 payload = await self._perform(task, context)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (current := asyncio.current_task()) and current.cancelling():

@@ -58,7 +58,7 @@ class Intake:
     def take(self, delivery: Delivery) -> None:
         if not self._is_open(delivery.partition):
             return delivery.nak(_AGAIN_SECONDS)
-        done, again = _Countdown(delivery), delivery.redelivered
+        done, again = _Countdown(delivery), delivery.doubtful
         for frame in delivery.frames:
             header = frame.header
             if header.kind == "reply":
