@@ -108,6 +108,8 @@ def _kinds(evidence: Evidence) -> dict[str, list[str]]:
         per_unit = column == priced and (evidence.named("quantity") or rank("unit_price", header) == 0)
         if not per_unit and not (table.role == "orders" and re.search(NOT_REVENUE, fold(header))):
             kinds[kind].append(column)
+    if not evidence.values.keys() & {*kinds["debit"], *kinds["credit"]}:
+        kinds["debit"], kinds["credit"] = [], []
     # A tax column of whole numbers such as 19 and 7, or 20%, is a rate or a code unless the sums say otherwise.
     kinds["tax"] = [column for column in kinds["tax"] if not _is_rate(evidence, kinds, column)]
     return kinds
@@ -135,10 +137,7 @@ def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bo
 
 def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, str]) -> dict[str, str]:
     values, plain = evidence.values, _plain(evidence, kinds)
-    if len(kinds["debit"]) == len(kinds["credit"]) == 1 and values.keys() & {
-        *kinds["debit"],
-        *kinds["credit"],
-    }:
+    if len(kinds["debit"]) == len(kinds["credit"]) == 1:
         sides = {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
         moved = pl.DataFrame(
             {side: values.get(c) for side, c in sides.items() if c in values}
