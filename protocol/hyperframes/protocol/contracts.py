@@ -25,6 +25,7 @@ from hyperframes.protocol.wire import User
 MCP_BRIDGE = "hyperframes.sdk.mcp_bridge:Bridge"
 """The `run` of an agent that is an MCP server."""
 
+_BUILT_IN_CODE = "hyperframes.agents."
 _PERIOD_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -317,10 +318,14 @@ class Team:
         raise RejectedError(message, code="unknown_skill")
 
     def resolve_skill(self, name: str) -> Skill:
-        """By `agent.skill`, or by a bare name that only one agent (standbys aside) has."""
+        """By `agent.skill`, or by a bare name that only one agent has.
+
+        Standbys do not count, and built-in agents give way, so that a new built-in skill breaks no project.
+        """
         found = self._by_name.get(name, [])
         if len(found) > 1:
             found = [skill for skill in found if skill.agent not in self._standbys] or found
+            found = [s for s in found if not (s.agent_contract.run or "").startswith(_BUILT_IN_CODE)] or found
         if len(found) == 1:
             return found[0]
         if found:

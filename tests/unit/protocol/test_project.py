@@ -1,5 +1,6 @@
 """A problem in a project's files names the file, the line and what to do."""
 
+import json
 import textwrap
 
 import pytest
@@ -7,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hyperframes.protocol.documents import Document, ProjectError
+from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.project import load_project
 from hyperframes.protocol.schemas import Validator, misfits
+from hyperframes.protocol.workflow_outline import Outline
+from hyperframes.protocol.workflows import Task
 from hyperframes.sdk.watch import read_files
 from tests.desk import AGENTS, Desk
 from tests.projects import write_project
@@ -138,6 +142,27 @@ def test_replacing_a_built_in_agent_sets_aside_what_needed_it(tmp_path):
     project = load_project(read_files(write_project(tmp_path, {"agents.yaml": textwrap.dedent(own)})))
     assert "campaign-report" not in project.workflows
     assert any("left out" in remark.message for remark in project.remarks)
+
+
+def test_a_bare_skill_name_means_the_projects_own_agent_before_a_built_in(tmp_path):
+    built_in = load_project(read_files(tmp_path))
+    anything = {
+        "input_schema": {},
+        "output_schema": {"error_handling": {"on_missing_input": "structured_error"}},
+    }
+    mine = {"responsibility_scope": "Does it all.", "skills": {name: anything for _, name in built_in.skills}}
+
+    def loaded(*agents):
+        contracts = json.dumps({"agents": dict.fromkeys(agents, mine)})
+        return load_project(read_files(write_project(tmp_path, {"agents.yaml": contracts})))
+
+    project = loaded("mine")
+    assert {project.resolve_skill(name).agent for name in mine["skills"]} == {"mine"}
+    for workflow in project.workflows.values():
+        tasks = [place.activity for place in Outline(workflow).places if isinstance(place.activity, Task)]
+        assert "mine" not in {project.resolve_skill(n).agent for task in tasks for n in task.skill_names()}
+    with pytest.raises(RejectedError, match=r"write mine\.analyse or ours\.analyse"):
+        loaded("mine", "ours").resolve_skill("analyse")
 
 
 def obj(required=(), **properties):
