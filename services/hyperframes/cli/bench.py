@@ -10,7 +10,7 @@ import typer
 
 from hyperframes.cli.display import Json
 
-SUITES = ("main-job", "runs", "frames", "ledgers", "scale", "audit", "models", "console")
+SUITES = ("main-job", "runs", "frames", "ledgers", "scale", "strain", "audit", "models", "console")
 _BY_DEFAULT = SUITES[:2]
 
 

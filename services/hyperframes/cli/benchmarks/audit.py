@@ -11,7 +11,8 @@ import uvloop
 
 from hyperframes.cli.audit import check_ledger
 from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, expect, percentile, scratch_stack
-from hyperframes.cli.benchmarks.runs import CHAIN5_FRAMES, NOTE, load, running
+from hyperframes.cli.benchmarks.loads import NOTE, load, running
+from hyperframes.cli.benchmarks.runs import CHAIN5_FRAMES
 from hyperframes.cli.connection import Connection, connect
 from hyperframes.protocol import api, compose, names, wire
 from hyperframes.protocol.evidence_checks import verify_pack

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,9 @@ from pathlib import Path
 import psutil
 from msgspec import Struct
 
+from hyperframes.protocol import names, tokens
 from hyperframes.protocol.errors import HyperFramesError
+from hyperframes.sdk.settings import TOKEN_SECRET, Settings
 from hyperframes.sdk.stack import Stack, copy_project
 
 PROJECT = Path(__file__).with_name("project")
@@ -66,6 +69,11 @@ def scratch_stack(project: Path = PROJECT, files: Mapping[str, str] | None = Non
             Path(folder, name).write_text(text)
         with Stack(Path(folder)) as stack:
             yield stack
+
+
+def token(stack: Stack, user: str, *roles: str) -> str:
+    secret = Settings.of(names.GATEWAY, stack.project).secret(TOKEN_SECRET)
+    return tokens.issue(secret, tokens.NewToken(user, roles), now_seconds=int(time.time())).token
 
 
 def cpu_seconds(pid: int | None) -> float:

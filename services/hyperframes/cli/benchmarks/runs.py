@@ -1,37 +1,21 @@
 """Workflows of trivial steps on a 1 KB payload: throughput, latency, and what each process costs."""
 
-import asyncio
 import gc
 import itertools
 import os
-import subprocess
-import time
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 
 import uvloop
 
-from hyperframes.cli.benchmarks.figures import (
-    Report,
-    cpu_seconds,
-    expect,
-    megabytes,
-    percentile,
-    scratch_stack,
-)
+from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, megabytes, percentile, scratch_stack
+from hyperframes.cli.benchmarks.loads import AGENT, Work, alone, http_client, load, running
 from hyperframes.protocol import names
 from hyperframes.sdk import Client
-from hyperframes.sdk.stack import Stack, module_command
+from hyperframes.sdk.stack import Stack
 
-IN_FLIGHT = 256
-NOTE = "x" * 1000
-STEPS_ADDED = {"chain5": 5, "fan8": 3}
 # The start, the request and reply of each step, and the final reply. Notes are not counted.
 CHAIN5_FRAMES = 12
-_AGENT = "counter-agent"
-_SCALED = (names.ROUTER, names.ENGINE, _AGENT)
-
-Work = Callable[[int], Awaitable[None]]
+_SCALED = (names.ROUTER, names.ENGINE, AGENT)
 
 
 def measure(report: Report) -> None:
@@ -39,44 +23,6 @@ def measure(report: Report) -> None:
         for name in _SCALED:
             report(f"{name}, idle", megabytes(stack.pid(name)), "MB", "< 100")
         uvloop.run(_measure(report, stack, 20.0 if report.large else 6.0))
-
-
-def running(client: Client, workflow: str, note: str = NOTE) -> Work:
-    async def run(n: int) -> None:
-        done = await client.run(workflow, {"n": n, "note": note}, timeout=120)
-        expect(done.output, {"n": n + STEPS_ADDED[workflow], "note": note}, f"the output of {workflow}")
-
-    return run
-
-
-async def load(work: Work, seconds: float, in_flight: int = IN_FLIGHT) -> tuple[int, float]:
-    """Keep `in_flight` going for that long and let them finish. Gives how many were done, and the time taken."""
-    numbers, start = itertools.count(), time.perf_counter()
-
-    async def keep_going() -> None:
-        while time.perf_counter() - start < seconds:
-            await work(next(numbers))
-
-    await asyncio.gather(*(keep_going() for _ in range(in_flight)))
-    return next(numbers), time.perf_counter() - start
-
-
-async def alone(work: Work, count: int = 300) -> list[float]:
-    """Milliseconds for each, one at a time."""
-    times = []
-    for n in range(count):
-        start = time.perf_counter()
-        await work(n)
-        times.append((time.perf_counter() - start) * 1000)
-    return times
-
-
-def http_client(stack: Stack) -> Client:
-    command = module_command("main", "token", "bench", "--role", "analyst")
-    token = subprocess.run(
-        command, cwd=stack.project, env=stack.environment, capture_output=True, text=True, check=True
-    )
-    return Client.connect(url=stack.status().url, token=token.stdout.strip())
 
 
 async def _costs(work: Work, seconds: float, pids: dict[str, int]) -> tuple[float, dict[str, float]]:

@@ -10,11 +10,11 @@ from typing import Any
 import aiohttp
 import uvloop
 
-from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, expect, percentile, scratch_stack
-from hyperframes.protocol import names, tokens
+from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, expect, percentile, scratch_stack, token
+from hyperframes.protocol import names
 from hyperframes.sdk import Client
 from hyperframes.sdk.redis_link import connect
-from hyperframes.sdk.settings import TOKEN_SECRET, Settings
+from hyperframes.sdk.settings import Settings
 from hyperframes.sdk.stack import Stack
 
 _WORKFLOWS = {
@@ -131,7 +131,6 @@ async def _waiting(report: Report, stack: Stack, client: Client, count: int) -> 
 async def _readers(report: Report, stack: Stack, client: Client) -> None:
     """From the moment of the engine's decision, so the commit and its fsync are included."""
     started = await _start_many(client, "listening", _READERS)
-    secret = Settings.of(names.GATEWAY, stack.project).secret(TOKEN_SECRET)
     delays, connector = [], aiohttp.TCPConnector(limit=0)
     async with (
         aiohttp.ClientSession(stack.status().url, connector=connector) as http,
@@ -139,9 +138,8 @@ async def _readers(report: Report, stack: Stack, client: Client) -> None:
     ):
         streams = []
         for number, run_id in enumerate(started):
-            reader = tokens.NewToken(f"reader{number // 10}", ("admin",))
-            token = tokens.issue(secret, reader, now_seconds=int(time.time())).token
-            request = http.get(f"/v1/runs/{run_id}/events", headers={"Authorization": f"Bearer {token}"})
+            login = {"Authorization": f"Bearer {token(stack, f'reader{number // 10}', 'admin')}"}
+            request = http.get(f"/v1/runs/{run_id}/events", headers=login)
             streams.append(await held.enter_async_context(request))
             await _until(streams[-1], "event_waiting")
         for run_id, stream in list(zip(started, streams, strict=True))[::5]:
