@@ -180,7 +180,7 @@ def connect(project: Path | None = None, *, detach: bool = False) -> Iterator[Co
         was_up = bool(url) or settings.stack_is_locked()
         connection = Connection(
             lambda: api.checked_url(url) if url else _local_url(settings, owned, detach),
-            lambda: bearer or _admin_token(settings),
+            lambda: bearer or local_admin_token(settings, _LOCAL_TOKEN_SECONDS),
         )
         connection.owns_stack = not was_up and not detach
         yield connection
@@ -205,8 +205,8 @@ def _local_url(settings: Settings, owned: ExitStack, detach: bool) -> str:
         return owned.enter_context(ensure_stack(settings.project)).url
 
 
-def _admin_token(settings: Settings) -> str:
-    expires_at = int(time.time()) + _LOCAL_TOKEN_SECONDS
+def local_admin_token(settings: Settings, seconds: int) -> str:
+    expires_at = int(time.time()) + seconds
     claims = tokens.Claims(iss=tokens.ISSUER, sub=names.LOCAL, exp=expires_at, roles=("admin",))
     return tokens.sign(settings.secret(TOKEN_SECRET), claims)
 

@@ -9,14 +9,20 @@ from typing import Annotated
 import msgspec
 import typer
 
+from hyperframes.cli.connection import local_admin_token
 from hyperframes.cli.display import Json
-from hyperframes.protocol import tokens
 from hyperframes.protocol.errors import SetupError
 from hyperframes.protocol.names import GATEWAY, LOCAL
-from hyperframes.sdk.settings import TOKEN_SECRET, Settings, StackStatus
+from hyperframes.provisioner.keystore import write_private
+from hyperframes.sdk.settings import Settings, StackStatus
 from hyperframes.sdk.stack import Stack
 
 _LINK_SECONDS = 86_400
+_FORWARDING_PAGE = """<!doctype html>
+<title>HyperFrames</title>
+<meta http-equiv="refresh" content="0; url={link}">
+<a href="{link}">Open the console</a>
+"""
 
 
 def up(
@@ -47,15 +53,20 @@ def up(
 
 def _announce(stack: StackStatus, state: str, as_json: bool) -> None:
     print(f"HyperFrames is {state} at {stack.url} (gRPC {stack.grpc})", file=sys.stderr)
-    claims = tokens.Claims(
-        iss=tokens.ISSUER, sub=LOCAL, exp=int(time.time()) + _LINK_SECONDS, roles=("admin",)
-    )
-    token = tokens.sign(Settings.of(GATEWAY).secret(TOKEN_SECRET), claims)
-    print(
-        f"Open the console, signed in as an admin for a day:\n  {stack.url}/#token={token}", file=sys.stderr
-    )
+    print(f"Open the console, signed in as an admin for a day:\n  {_console_link(stack)}", file=sys.stderr)
     if as_json:
         print(msgspec.json.encode(stack).decode())
+
+
+def _console_link(stack: StackStatus) -> str:
+    """Off a terminal this may end up in a log, so there it leads through a page that only the user can read."""
+    settings = Settings.of(GATEWAY)
+    link = f"{stack.url}/#token={local_admin_token(settings, _LINK_SECONDS)}"
+    if sys.stderr.isatty():
+        return link
+    page = settings.state / "console.html"
+    write_private(page, _FORWARDING_PAGE.format(link=link))
+    return page.as_uri()
 
 
 def _follow_logs(stack: Stack) -> None:

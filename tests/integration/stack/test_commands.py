@@ -2,6 +2,8 @@
 
 import json
 import os
+import pty
+import re
 import signal
 import socket
 import stat
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from hyperframes.sdk.stack import Stack
+from tests.integration.gateway.office import http
 from tests.projects import cli, eventually, example_project
 
 COMMAND = [sys.executable, "-P", "-m", "hyperframes.cli.main"]
@@ -56,12 +59,24 @@ def test_up_status_down(project):
     } <= pids.keys()
     assert len(set(pids.values())) == len(status["services"])
     assert stat.S_IMODE((project / ".hyperframes").stat().st_mode) == 0o700
-    assert "already up" in cli(project, "up", "--detach").stderr
+    again = cli(project, "up", "--detach")
+    assert "already up" in again.stderr
+    page = project / ".hyperframes" / "console.html"
+    [token] = set(re.findall(r'#token=([^"]+)', page.read_text()))
+    assert page.as_uri() in again.stderr and token not in again.stdout + again.stderr
+    assert stat.S_IMODE(page.stat().st_mode) == 0o600
+    with http(status["url"], token) as browser:
+        assert browser.get("/v1/me").json()["role"] == "admin"
+    ours, theirs = pty.openpty()
+    subprocess.run([*COMMAND, "up", "--detach"], cwd=project, stderr=theirs, check=True)
+    assert f"{status['url']}/#token=" in os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(theirs)
     assert cli(project, "down").returncode == 0
     assert not any(map(alive, pids.values()))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGKILL])
 def test_ending_up_leaves_no_process(project, number):
     with subprocess.Popen([*COMMAND, "up"], cwd=project, stderr=subprocess.PIPE, text=True) as up:
         next(line for line in up.stderr if "Ctrl-C" in line)
@@ -94,7 +109,10 @@ def test_code_that_breaks_its_contract_does_not_start(project):
     assert Stack(project).settings.stack() is None
 
 
-def test_an_agent_has_its_own_interpreter_and_environment(project):
+@pytest.fixture(scope="module")
+def customised(tmp_path_factory):
+    """The counter has an interpreter and variables of its own, and the witness a breakpoint."""
+    project = example_project(tmp_path_factory.mktemp("customised"))
     wrapper = project / "own-python"
     wrapper.write_text(f'#!/bin/sh\nexport VIA=wrapper\nexec {sys.executable} "$@"\n')
     wrapper.chmod(0o755)
@@ -105,30 +123,33 @@ def test_an_agent_has_its_own_interpreter_and_environment(project):
     )
     edit(project / "counter.py", "note=count.note", "note=os.environ['VIA'] + os.environ['SAYS']")
     edit(project / "counter.py", "import asyncio", "import asyncio, os")
-    done = cli(project, "emit", "counter-agent", "bump", "--payload", '{"n": 1}', "--json")
-    assert json.loads(done.stdout)["replies"][0]["payload"]["note"] == "wrapperhi"
-
-
-def test_serve_debug_takes_an_agent_over_past_its_deadline_and_hands_it_back(project):
     edit(project / "agents.yaml", "    run: witness:agent\n", "    run: witness:agent\n    timeout: 1s\n")
     edit(project / "witness.py", "    return sighting", "    breakpoint()\n    return sighting")
     with Stack(project) as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(
-            [*COMMAND, "serve", "witness-agent", "--debug"], cwd=project, **pipes
-        ) as debugger:
-            try:
-                assert "Serving witness-agent" in debugger.stderr.readline()
-                emit = [*COMMAND, "emit", "witness-agent", "witness", "--payload", '{"seen": 7}', "--json"]
-                with subprocess.Popen(emit, cwd=project, stdout=subprocess.PIPE) as asker:
-                    assert "witness.py" in debugger.stdout.readline()
-                    with pytest.raises(subprocess.TimeoutExpired):
-                        asker.wait(2)
-                    print("continue", file=debugger.stdin, flush=True)
-                    assert json.load(asker.stdout)["replies"][0]["payload"] == {"seen": 7}
-            finally:
-                debugger.terminate()
-        eventually(lambda: stack.pid("witness-agent"))
+        yield stack
+
+
+def test_an_agent_has_its_own_interpreter_and_environment(customised):
+    done = cli(customised.project, "emit", "counter-agent", "bump", "--payload", '{"n": 1}', "--json")
+    assert json.loads(done.stdout)["replies"][0]["payload"]["note"] == "wrapperhi"
+
+
+def test_serve_debug_takes_an_agent_over_past_its_deadline_and_hands_it_back(customised):
+    project = customised.project
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, "serve", "witness-agent", "--debug"], cwd=project, **pipes) as debugger:
+        try:
+            assert "Serving witness-agent" in debugger.stderr.readline()
+            emit = [*COMMAND, "emit", "witness-agent", "witness", "--payload", '{"seen": 7}', "--json"]
+            with subprocess.Popen(emit, cwd=project, stdout=subprocess.PIPE) as asker:
+                assert "witness.py" in debugger.stdout.readline()
+                with pytest.raises(subprocess.TimeoutExpired):
+                    asker.wait(2)
+                print("continue", file=debugger.stdin, flush=True)
+                assert json.load(asker.stdout)["replies"][0]["payload"] == {"seen": 7}
+        finally:
+            debugger.terminate()
+    eventually(lambda: customised.pid("witness-agent"))
 
 
 def test_check_flags_a_breaking_change_until_it_has_a_version(project):
@@ -168,7 +189,7 @@ def test_sync_writes_the_changed_skill_and_keeps_the_rest(project):
     assert cli(project, "contracts", "sync", "--check").returncode == 0
 
 
-@pytest.mark.parametrize("sender", ["gateway", "engine"])
+@pytest.mark.parametrize("sender", ["gateway", pytest.param("engine", marks=pytest.mark.long)])
 def test_rules_test_explains_a_frame(project, sender):
     done = cli(
         project, "rules", "test", "counter-agent", "bump", "--payload", '{"n": 6000000}', "--sender", sender
