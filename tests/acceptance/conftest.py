@@ -12,15 +12,14 @@ from tests.projects import REPO
 def install(folder, requirement):
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-    options = ["--compile-bytecode", "--python", folder, "--constraint", REPO / "constraints.txt"]
+    options = ["--python", folder, "--constraint", REPO / "constraints.txt"]
     subprocess.run([*uv, "pip", "install", *options, requirement, "pytest"], check=True)
     return folder / "bin"
 
 
 def runner(programs, cwd):
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")
-    }
+    unwanted = ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
     environment["PATH"] = f"{programs}{os.pathsep}{environment['PATH']}"
 
     def run(*command, status=0):
@@ -51,6 +50,4 @@ def installed(tmp_path_factory):
 @pytest.fixture
 def sh(installed, tmp_path):
     """Runs a command in an empty folder, and checks its exit status."""
-    run = runner(installed, tmp_path)
-    yield run
-    run("hyperframes", "down")
+    return runner(installed, tmp_path)

@@ -1,5 +1,6 @@
 import json
 import socket
+from functools import partial
 
 import pytest
 from pypdf import PdfReader
@@ -20,9 +21,23 @@ def text_of(pdf):
     return "\n".join(page.extract_text() for page in PdfReader(pdf).pages)
 
 
-def test_a_real_ledger_gives_the_expected_figures_and_an_auditable_report(sh, tmp_path):
+@pytest.fixture(scope="module")
+def project(installed, tmp_path_factory):
+    """An empty project whose stack is up."""
+    folder = tmp_path_factory.mktemp("project")
+    sh = runner(installed, folder)
     sh("hyperframes", "up", "--detach")
-    sh(*main_job())
+    yield folder
+    sh("hyperframes", "down")
+
+
+@pytest.fixture
+def in_project(sh, project):
+    return partial(sh, "env", f"HYPERFRAMES_PROJECT={project}")
+
+
+def test_a_real_ledger_gives_the_expected_figures_and_an_auditable_report(sh, in_project, tmp_path):
+    in_project(*main_job())
     expected = {entry["file"]: entry for entry in json.loads(shared("data", "expected.json").read_text())}
     ledger, orders = expected[LEDGER], expected[ORDERS]
     summary = json.loads((tmp_path / "out/summary.json").read_text())
@@ -38,7 +53,7 @@ def test_a_real_ledger_gives_the_expected_figures_and_an_auditable_report(sh, tm
     text = text_of(tmp_path / "out/report.pdf")
     assert all(part in text for part in ("16,616,002.03", "545,079.32", "Edexcel Ltd", summary["frame_id"]))
 
-    frames = json.loads(sh("hyperframes", "trace", "out/report.pdf", "--json").stdout)["frames"]
+    frames = json.loads(in_project("hyperframes", "trace", "out/report.pdf", "--json").stdout)["frames"]
     agents = {f"{name}-agent" for name in ("finance", "competitive", "report", "distribution")}
     assert {frame["sender"] for frame in frames} == {"gateway", "engine", "router", *agents}
     assert len({(frame["context_id"], frame["anchor_timestamp"]) for frame in frames}) == 1
@@ -47,16 +62,15 @@ def test_a_real_ledger_gives_the_expected_figures_and_an_auditable_report(sh, tm
     assert "PBAC/00125378" in (tmp_path / "out/data.csv").read_text()
     assert "PBAC/" not in json.dumps(render)
 
-    sh("hyperframes", "evidence", summary["frame_id"], "--out", "pack.zip")
-    sh("hyperframes", "trust", "--out", "root.json")
-    sh("hyperframes", "down")
+    in_project("hyperframes", "evidence", summary["frame_id"], "--out", "pack.zip")
+    in_project("hyperframes", "trust", "--out", "root.json")
     sh("hyperframes", "verify", "pack.zip", "--trust", "root.json")
+    assert not (tmp_path / ".hyperframes").exists()
 
 
-def test_an_analyst_gets_the_report_without_the_rows(sh, tmp_path):
-    sh("hyperframes", "up", "--detach")
-    token = sh("hyperframes", "token", "someone", "--role", "analyst").stdout.strip()
-    sh("env", f"HYPERFRAMES_TOKEN={token}", *main_job())
+def test_an_analyst_gets_the_report_without_the_rows(in_project, tmp_path):
+    token = in_project("hyperframes", "token", "someone", "--role", "analyst").stdout.strip()
+    in_project(f"HYPERFRAMES_TOKEN={token}", *main_job())
     saved = {path.name for path in (tmp_path / "out").iterdir()}
     assert {"report.pdf", "summary.json"} <= saved
     assert "data.csv" not in saved
@@ -92,9 +106,9 @@ def test_a_new_project_checks_runs_and_passes_its_own_tests(sh):
     ],
     ids=["missing file", "invalid JSON", "unknown workflow", "no amount column"],
 )
-def test_bad_input_gets_one_clear_message(sh, tmp_path, arguments, words):
+def test_bad_input_gets_one_clear_message(in_project, tmp_path, arguments, words):
     (tmp_path / "no-amounts.csv").write_text("Date,Supplier\n2024-01-31,Paper Ltd\n")
-    said = sh("hyperframes", "run", *arguments, status=2).stderr
+    said = in_project("hyperframes", "run", *arguments, status=2).stderr
     [message] = [line for line in said.splitlines() if line.startswith("error: ")]
     assert all(word in message for word in words), message
 

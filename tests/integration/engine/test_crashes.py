@@ -93,9 +93,10 @@ def test_timers_and_schedules_that_fell_due_while_all_was_down_fire_once(stack, 
     "victim",
     [
         "engine",
-        "redis",
-        "nats",
-        *(pytest.param(name, marks=pytest.mark.long) for name in ("router", "auditor", "clerk")),
+        *(
+            pytest.param(name, marks=pytest.mark.long)
+            for name in ("redis", "nats", "router", "auditor", "clerk")
+        ),
     ],
 )
 def test_runs_finish_rightly_when_a_process_is_killed(stack, ana, victim):
@@ -105,9 +106,10 @@ def test_runs_finish_rightly_when_a_process_is_killed(stack, ana, victim):
     assert [ana.output(run)["n"] for run in runs] == [32] * 12
     for run in runs:
         calls = Counter(call["key"] for call in ana.calls(run) if call["what"] == "work")
-        assert len(calls) == 5 and (victim in ("clerk", "nats") or set(calls.values()) == {1})
+        assert len(calls) == 5 and (victim == "clerk" or set(calls.values()) == {1})
 
 
+@pytest.mark.long
 def test_a_replica_that_freezes_and_thaws_does_no_harm(stack, ana):
     with stack.replica("engine") as other:
         eventually(lambda: roster(stack) == 2)

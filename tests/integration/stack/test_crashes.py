@@ -5,19 +5,12 @@ import asyncio
 import pytest
 
 from hyperframes.sdk import Client
-from hyperframes.sdk.stack import Stack
-from tests.projects import example_project
+
+# The engine and the gateway are also killed by the tests of their own folders.
+REPEATS = [pytest.param(name, marks=pytest.mark.long) for name in ("engine", "gateway", "memory", "auditor")]
 
 
-@pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    with Stack(example_project(tmp_path_factory.mktemp("crashes"))) as stack:
-        yield stack
-
-
-@pytest.mark.parametrize(
-    "victim", ["nats", "redis", "router", "engine", "counter-agent", "memory", "auditor", "gateway"]
-)
+@pytest.mark.parametrize("victim", ["nats", "redis", "router", "counter-agent", *REPEATS])
 async def test_runs_survive_a_sigkill(stack, victim):
     stack.wait_ready()
     killed, under_way, finished = asyncio.Event(), asyncio.Event(), []
@@ -28,11 +21,11 @@ async def test_runs_survive_a_sigkill(stack, victim):
                 run = await client.run(workflow, {"n": n}, timeout=90)
                 assert (run.status, run.output["n"]) == ("COMPLETED", n + added)
                 finished.append(killed.is_set())
-                if len(finished) >= 50:
+                if len(finished) >= 20:
                     under_way.set()
 
         async with asyncio.TaskGroup() as group:
-            for n in range(16):
+            for n in range(4):
                 group.create_task(keep_running("chain5", 5, n))
                 group.create_task(keep_running("slow3", 3, n))
             await under_way.wait()

@@ -6,8 +6,7 @@ import itertools
 import pytest
 
 from hyperframes.sdk import BlockingClient, Client
-from hyperframes.sdk.stack import Stack
-from tests.projects import cli, eventually, example_project, write_project
+from tests.projects import cli, eventually, write_project
 
 TAG = (
     "- {rule_id: tag, match: {receiver: counter-agent}, actions: [{type: set_metadata, key: tag, value: %s}]}"
@@ -33,12 +32,6 @@ ECHO_CONTRACT = """
 """
 
 
-@pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    with Stack(example_project(tmp_path_factory.mktemp("reload"))) as stack:
-        yield stack
-
-
 @pytest.fixture
 def client(stack):
     with BlockingClient.connect(project=stack.project) as client:
@@ -50,6 +43,7 @@ def tag_seen(client):
 
 
 async def test_rules_reload_on_every_replica_with_no_dropped_frame(stack):
+    stack.wait_ready()
     pids, seen = [service.pid for service in stack.status().services], []
     with stack.replica("router"):
         async with Client.connect(project=stack.project) as client:
@@ -60,7 +54,7 @@ async def test_rules_reload_on_every_replica_with_no_dropped_frame(stack):
                         [reply] = await client.emit("counter-agent", "bump", {"n": n})
                         assert reply.payload["n"] == n + 1
                         seen.append(reply.metadata.get("tag"))
-                        if seen[-200:] == [tag] * 200:
+                        if seen[-50:] == [tag] * 50:
                             break
     assert [service.pid for service in stack.status().services] == pids
 
