@@ -4,8 +4,10 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY protocol/hyperframes protocol/hyperframes
 COPY services/hyperframes services/hyperframes
+# Such as recall,soap
+ARG EXTRAS=
 RUN python -m venv /opt/hyperframes \
-    && /opt/hyperframes/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/hyperframes/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim
 COPY --from=build /opt/hyperframes /opt/hyperframes

@@ -23,6 +23,12 @@ x-settings: &settings
   HYPERFRAMES_OPS_PORT: "9464"
   HYPERFRAMES_SCRATCH: /tmp
 
+x-tracing: &tracing
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://tempo:4318
+
+x-redis: &redis
+  HYPERFRAMES_REDIS_URL: redis://redis:6379
+
 # Prometheus finds every process by this alias.
 x-on-the-bus: &on-the-bus
   bus: {aliases: [hyperframes]}
@@ -48,11 +54,6 @@ x-node: &node
     interval: 15s
     start_period: 10m
     start_interval: 2s
-
-x-node-with-redis: &node-with-redis
-  <<: *node
-  environment: {<<: *settings, HYPERFRAMES_REDIS_URL: "redis://redis:6379"}
-  networks: {<<: *on-the-bus, state: {}}
 
 x-node-with-internet: &node-with-internet
   <<: *node
@@ -113,6 +114,8 @@ services:
     <<: *confined
     image: nats:2.10.27-alpine
     entrypoint: [sh, /opt/nats.sh, /etc/nats/generated/accounts.conf, --config, /etc/nats/nats.conf]
+    # Left alone, the limit is a share of what is free at each start, so a restart could find a half-full disk full.
+    environment: {LEDGER_SIZE: "${HYPERFRAMES_LEDGER_SIZE:-20GB}"}
     networks: [bus]
     stop_grace_period: 30s
     volumes:
@@ -131,20 +134,22 @@ services:
   router:
     <<: *node
     command: [hyperframes, serve, router]
-    environment:
-      <<: *settings
-      OTEL_EXPORTER_OTLP_ENDPOINT: http://tempo:4318
+    environment: {<<: [*settings, *tracing]}
     networks: {<<: *on-the-bus, telemetry: {}}
     volumes: [*shared, "router-keys:/run/hyperframes/secrets:ro"]
 
   engine:
-    <<: *node-with-redis
+    <<: *node
     command: [hyperframes, serve, engine]
+    environment: {<<: [*settings, *redis, *tracing]}
+    networks: {<<: *on-the-bus, state: {}, telemetry: {}}
     volumes: [*shared, "engine-keys:/run/hyperframes/secrets:ro"]
 
   memory:
-    <<: *node-with-redis
+    <<: *node
     command: [hyperframes, serve, memory]
+    environment: {<<: [*settings, *redis]}
+    networks: {<<: *on-the-bus, state: {}}
     volumes: [*shared, "memory-keys:/run/hyperframes/secrets:ro"]
 
   auditor:
@@ -157,11 +162,10 @@ services:
     <<: *node
     command: [hyperframes, serve, gateway]
     environment:
-      <<: *settings
+      <<: [*settings, *tracing]
       HYPERFRAMES_PORT: "8080"
       HYPERFRAMES_GRPC_PORT: "9090"
       HYPERFRAMES_GRAFANA_URL: http://127.0.0.1:${GRAFANA_PORT:-3000}
-      OTEL_EXPORTER_OTLP_ENDPOINT: http://tempo:4318
     networks: {<<: *on-the-bus, telemetry: {}, front: {}}
     ports: ["127.0.0.1:${HYPERFRAMES_PORT:-8080}:8080", "127.0.0.1:${HYPERFRAMES_GRPC_PORT:-9090}:9090"]
     volumes: [*shared, "gateway-keys:/run/hyperframes/secrets:ro"]

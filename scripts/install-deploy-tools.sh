@@ -6,8 +6,9 @@ tools=${XDG_CACHE_HOME:-$HOME/.cache}/hyperframes/tools
 
 from_conda_forge() {
   command -v micromamba >/dev/null &&
-    micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
-      kubernetes-helm kubernetes-client kubernetes-server etcd docker-compose
+    micromamba "$([ -d "$tools/conda-meta" ] && echo install || echo create)" --yes --quiet --prefix "$tools" \
+      --override-channels --channel conda-forge \
+      kubernetes-helm kubernetes-client kubernetes-server etcd docker-compose grpcurl
 }
 
 # Debian 13's NATS is a static program, so it runs on older systems too. It comes from the mirror that apt already uses.
@@ -26,7 +27,7 @@ from_debian_13() (
     install root/usr/sbin/nats-server "$tools/bin/nats-server"
 )
 
-[ -x "$tools/bin/helm" ] || from_conda_forge ||
-  echo "No helm, kubectl, kube-apiserver, etcd or docker-compose: they come from conda-forge, with micromamba." >&2
+[[ -x $tools/bin/helm && -x $tools/bin/grpcurl ]] || from_conda_forge ||
+  echo "No helm, kubectl, kube-apiserver, etcd, docker-compose or grpcurl: they come from conda-forge, with micromamba." >&2
 [ -x "$tools/bin/nats-server" ] || from_debian_13 ||
   echo "No NATS 2.10 or later: it comes from Debian 13, through apt." >&2

@@ -138,6 +138,7 @@ nats:
   image: nats:2.10.27-alpine
   # 1, 3 or 5. Each stream has as many copies, up to three.
   replicas: 3
+  # Each server's volume. At nine tenths full, new frames are refused and none is dropped.
   storage: {size: 20Gi, storageClass: ""}
   resources:
     requests: {cpu: 250m, memory: 512Mi}
@@ -197,7 +198,7 @@ networkPolicy:
           - {key: kubernetes.io/metadata.name, operator: In, values: [monitoring, keda]}
 
 tracing:
-  # An OTLP/HTTP collector, such as http://tempo.monitoring:4318. Only the router and the gateway talk to it.
+  # An OTLP/HTTP collector, such as http://tempo.monitoring:4318. Only the router, engine and gateway talk to it.
   endpoint: ""
   egress:
     - to: [{namespaceSelector: {}}]

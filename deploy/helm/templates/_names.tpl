@@ -90,3 +90,9 @@ project{{ if . }}-{{ include "hf.slug" . }}{{ end }}
 {{- define "hf.autoscaled" -}}
 {{- if and .autoscaling.enabled (or (eq .component "agent") (eq .name "engine")) }}yes{{ end -}}
 {{- end -}}
+
+{{/* A quantity such as 20Gi, in bytes. */}}
+{{- define "hf.bytes" -}}
+{{- $units := dict "K" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[A-Z]i?" .)) | int64 -}}
+{{- end -}}

@@ -4,7 +4,8 @@ listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
 lame_duck_grace_period: "5s"
 lame_duck_duration: "30s"
-jetstream: {store_dir: "/data", sync_interval: always}
+{{- /* Left alone, the limit is a share of what is free at each start, so a restart could find a half-full disk full. */}}
+jetstream: {store_dir: "/data", sync_interval: always, max_file_store: {{ include "hf.bytes" .Values.nats.storage.size | mulf 0.9 | int64 }}}
 {{- if gt (int .Values.nats.replicas) 1 }}
 cluster: {
   name: hyperframes

@@ -47,11 +47,17 @@ def values(
 def volumes(
     folder: Annotated[Path, typer.Argument(help="Where the volumes are mounted.")],
     owner: Annotated[int, typer.Option(help="The user id of the other containers.")] = 10001,
+    rotate: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Give this identity a new signing key.")
+    ] = None,
+    revoke: Annotated[
+        list[str] | None, typer.Option(metavar="KEY_ID", help="Refuse this key, and cut its bus login.")
+    ] = None,
 ) -> None:
     """Make missing keys, and put them, the project and the servers' configuration in Compose's volumes."""
     from hyperframes.provisioner.volumes import fill
 
-    fill(folder, Settings.of(names.PROVISIONER).project, owner)
+    fill(folder, Settings.of(names.PROVISIONER).project, owner, rotate=rotate or (), revoke=revoke or ())
     say("The keys and the project are in place.")
 
 

@@ -1,6 +1,8 @@
 """A project as values for the Helm chart. Where its files name a variable, the values name a Secret."""
 
+import json
 import re
+import zlib
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,9 +19,10 @@ from hyperframes.protocol.team import AGENTS_FILE
 from hyperframes.provisioner.bundle import DEFINITION_FOLDERS, TEMPLATES, bundle_of, texts_in
 from hyperframes.sdk.watch import read_files
 
-# Helm keeps a release, with both its values and its manifests, compressed in one Secret of at most 1 MiB.
-MOST_BYTES = 600_000
-MOST_BINARY_BYTES = 200_000
+# A ConfigMap holds 1 MiB.
+MOST_BYTES = 1_000_000
+# So does the Secret in which Helm keeps the chart, the values and the manifests, compressed and then in base64.
+MOST_COMPRESSED_BYTES = 300_000
 
 _LLM_AGENT = "llm-agent"
 _READS = {"distribution-agent": "channels.yaml", "finance-agent": "sources.yaml", _LLM_AGENT: "models.yaml"}
@@ -115,11 +118,15 @@ def _carried(files: Mapping[str, bytes]) -> dict[str, dict[str, str]]:
             text[name] = content.decode()
         except UnicodeDecodeError:
             binary[name] = b64encode(content).decode()
-    for kind, names, most in (("", files, MOST_BYTES), ("binary ", binary, MOST_BINARY_BYTES)):
-        if (size := sum(len(files[name]) for name in names)) > most:
-            largest = max(names, key=lambda name: len(files[name]))
+    carried = {"files": text, "binaryFiles": binary}
+    for unit, size, most in (
+        ("bytes", sum(map(len, files.values())), MOST_BYTES),
+        ("bytes once compressed", len(zlib.compress(json.dumps(carried).encode())), MOST_COMPRESSED_BYTES),
+    ):
+        if size > most:
+            largest = max(files, key=lambda name: len(files[name]))
             raise SetupError(
-                f"the project's {kind}files have {size:,} bytes and a Helm release holds {most:,}; move large ones, "
-                f"such as {largest}, to a volume of the agent that reads them"
+                f"the project's files have {size:,} {unit} and a Helm release holds {most:,}; "
+                f"move large ones, such as {largest}, to a volume of the agent that reads them"
             )
-    return {"files": text, "binaryFiles": binary}
+    return carried

@@ -16,10 +16,10 @@ NATS_FILE = "accounts.conf"
 REDIS_FILE = "redis.conf"
 
 
-def key_store(folder: Path, notice_ms: int | None = None) -> KeyStore:
+def key_store(folder: Path, trust_file: Path, notice_ms: int | None = None) -> KeyStore:
     """A deployment has no `local` identity, which would be an admin that needs no token."""
     platform = (*names.SERVICES, names.PROVISIONER)
-    return KeyStore(folder, folder / TRUST_FILE, platform=platform, notice_ms=notice_ms)
+    return KeyStore(folder, trust_file, platform=platform, notice_ms=notice_ms)
 
 
 def server_files(store: KeyStore, team: Team) -> dict[str, bytes]:

@@ -55,7 +55,7 @@ class Release:
         self, order: Order, team: Team, cluster: Namespace, work: Path, say: Callable[[str], None]
     ) -> None:
         self._order, self._cluster, self._work, self._say = order, cluster, work, say
-        self._store = key_store(work, notice_ms=order.settle_seconds * 1000)
+        self._store = key_store(work, work / TRUST_FILE, notice_ms=order.settle_seconds * 1000)
         self._members: dict[str, Identity] = {**team.agents, **team.senders}
         for name in sorted(order.holders.keys() - {*self._members, *names.SERVICES, names.PROVISIONER}):
             raise SetupError(

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from base64 import b64decode
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from secrets import token_hex
@@ -45,7 +45,7 @@ class Kubelet:
     def __init__(self, cluster, namespace, folder, *, only=None):
         """With `only`, just the pods whose names match it are run."""
         self.cluster, self.namespace, self.host = cluster, namespace, Host(folder)
-        self.pods, self.objects, self.held, self.code = {}, {}, set(), {}
+        self.pods, self.objects, self._held, self.code = {}, {}, set(), {}
         self._only, self._mounted, self._stop, self._error = only or "", {}, threading.Event(), None
         cluster.add_namespace(namespace)
         self._thread = threading.Thread(target=self._run)
@@ -98,6 +98,18 @@ class Kubelet:
             except AssertionError as error:
                 raise AssertionError(f"{name} did not start; see {self.host.log(name)}") from error
 
+    @contextmanager
+    def killed(self, name):
+        """The pod's process is dead while the block lasts."""
+        self._held.add(name)
+        try:
+            self.pods[name].process.kill()
+            self.pods[name].process.wait()
+            yield
+        finally:
+            self._held.remove(name)
+        self.wait_started()
+
     def _run(self):
         try:
             while not self._stop.wait(0.3):
@@ -128,7 +140,7 @@ class Kubelet:
                 wanted.pop(name, None)
         for name, new in wanted.items():
             pod = self.pods.setdefault(name, new)
-            if pod.done or name in self.held or not self._mount(pod):
+            if pod.done or name in self._held or not self._mount(pod):
                 continue
             status = pod.process.poll() if pod.process else None
             policy = pod.template["spec"]["restartPolicy"]

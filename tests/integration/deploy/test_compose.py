@@ -17,6 +17,7 @@ from hyperframes.protocol.team import load_team
 from hyperframes.sdk.watch import read_files
 from tests.integration.deploy.host import Host, run, tool
 from tests.integration.deploy.jobs import gateway_of, main_job, succeed
+from tests.integration.deploy.manual import documented
 from tests.projects import REPO, cli, eventually
 
 pytestmark = pytest.mark.timeout(400)
@@ -65,7 +66,11 @@ class Compose:
             key: self.local(name, value) for key, value in self.services[name].get("environment", {}).items()
         }
 
-    def _start(self, name):
+    def run(self, name, *command):
+        """As `docker compose run`. Gives the exit status."""
+        return self._start(name, command).wait(120)
+
+    def _start(self, name, command=None):
         service, root = self.services[name], self.host.folder / name
         (root / "tmp").mkdir(parents=True, exist_ok=True)
         for volume in sorted(service["volumes"], key=lambda volume: volume["target"]):
@@ -80,7 +85,7 @@ class Compose:
             elif not target.is_symlink():
                 source.mkdir(parents=True, exist_ok=True)
                 target.symlink_to(source)
-        command = [self.local(name, word) for word in service["entrypoint"] or service["command"]]
+        command = [self.local(name, word) for word in command or service["entrypoint"] or service["command"]]
         code = {"PYTHONPATH": service["build"]["context"]} if name != "keys" and "build" in service else {}
         cwd = self.local(name, service.get("working_dir", "")) or None
         return self.host.start(name, command, self.environment(name) | code, cwd)
@@ -117,12 +122,6 @@ def compose():
             made.collector.shutdown()
 
 
-def documented(language, containing):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (REPO / "docs/deployment.md").read_text(), re.S)
-    [block] = [block for block in blocks if containing in block]
-    return block
-
-
 def test_each_identity_has_a_confined_container_with_only_its_own_keys(tmp_path):
     services = services_of(tmp_path)
     agents = load_team(read_files(tmp_path)).agents.keys()
@@ -147,15 +146,19 @@ def test_each_identity_has_a_confined_container_with_only_its_own_keys(tmp_path)
     }
 
 
-def test_the_main_job_runs_and_an_agent_is_added_as_documented(compose, tmp_path):
+@pytest.fixture
+def admin(compose, tmp_path):
+    """The environment of a command line, once everything is up."""
     compose.up(services_of(tmp_path))
     compose.wait_healthy()
     host, gateway = compose.host, compose.environment("gateway")
     token = host.execute(["hyperframes", "token", "ana", "--role", "admin"], gateway)
-    admin = os.environ | {
-        "HYPERFRAMES_URL": f"http://{host.address('gateway')}:8080",
-        "HYPERFRAMES_TOKEN": token,
-    }
+    url = f"http://{host.address('gateway')}:8080"
+    return os.environ | {"HYPERFRAMES_URL": url, "HYPERFRAMES_TOKEN": token}
+
+
+def test_the_main_job_runs_and_an_agent_is_added_as_documented(compose, admin, tmp_path):
+    host = compose.host
     main_job(host.folder, admin)
     eventually(lambda: compose.collector.paths == {"/v1/traces"})
     volumes = host.folder / "volumes"
@@ -167,7 +170,7 @@ def test_the_main_job_runs_and_an_agent_is_added_as_documented(compose, tmp_path
 
     key, running = (volumes / "router-keys/signing.key").read_text(), dict(compose.processes)
     assert cli(tmp_path, "init").returncode == 0
-    (tmp_path / "compose.yaml").write_text(documented("yaml", "extends"))
+    (tmp_path / "compose.yaml").write_text(documented("deployment.md", "yaml", "extends"))
     compose.up(services_of(tmp_path, tmp_path / "compose.yaml"))
     with gateway_of(admin) as web:
         eventually(lambda: '"quote"' in web.get("/v1/workflows").text)
@@ -182,6 +185,32 @@ def test_the_main_job_runs_and_an_agent_is_added_as_documented(compose, tmp_path
         "shared",
         "pricing-agent-keys",
     ]
+
+
+@pytest.mark.long
+def test_keys_are_rotated_and_revoked_as_documented(compose, admin, tmp_path):
+    def keys_of(owner):
+        return [key for key in json.loads(succeed(tmp_path, admin, "trust"))["keys"] if key["owner"] == owner]
+
+    rotate, revoke = (
+        line.removeprefix("docker compose run --rm ").split()
+        for line in documented("operations.md", "sh", "deploy volumes").splitlines()
+    )
+    [old], process = keys_of("finance-agent"), compose.processes["finance-agent"]
+    assert compose.run(*rotate, "--rotate", "finanse-agent") == compose.run(*revoke) == 2
+    assert "did you mean 'finance-agent'" in compose.host.log("keys").read_text()
+    assert keys_of("finance-agent") == [old]
+
+    assert compose.run(*rotate, "--rotate", "router") == 0
+    main_job(compose.host.folder, admin)
+    assert (len(keys_of("finance-agent")), len(keys_of("router")), process.poll()) == (2, 2, None)
+
+    assert compose.run(*revoke[:-1], old["key_id"]) == 0
+    process.wait(60)
+    compose.up(compose.services)
+    main_job(compose.host.folder, admin)
+    assert [key["key_id"] for key in keys_of("finance-agent") if key["revoked_at"]] == [old["key_id"]]
+    succeed(tmp_path, admin, "audit")
 
 
 def test_the_image_is_built_from_files_that_are_let_in():

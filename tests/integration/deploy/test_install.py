@@ -2,11 +2,13 @@
 
 import json
 from contextlib import closing
+from random import Random
 from secrets import token_hex
 
 import pytest
 import yaml
 
+from hyperframes.cli.deploy_values import MOST_BYTES, MOST_COMPRESSED_BYTES
 from hyperframes.protocol.keys import SigningKey
 from hyperframes.provisioner.keystore import new_bus_key, public_bus_key
 from tests.integration.deploy.cluster import CHART
@@ -56,6 +58,7 @@ def test_the_api_server_would_warn_of_a_pod_that_is_not_restricted(release):
     assert "would violate PodSecurity" in release.cluster.kubectl(*apply, input=loosened).stderr
 
 
+@pytest.mark.long
 def test_an_existing_secret_is_trusted_and_left_as_it_is(release):
     seed, login = token_hex(32), new_bus_key()
     write_project(release.project, {"agents.yaml": SENDER})
@@ -124,11 +127,9 @@ def test_rendered_manifests_apply_with_no_helm_release(release):
 
 @pytest.mark.long
 def test_the_largest_project_that_values_allows_fits_a_release(release):
-    from base64 import b64encode
-    from os import urandom
-
-    from hyperframes.cli.deploy_values import MOST_BYTES
-
-    files = {"knowledge/dense.txt": b64encode(urandom(MOST_BYTES)).decode()[: MOST_BYTES - 1000]}
-    write_project(release.project, files)
+    dense = Random(1).randbytes(MOST_COMPRESSED_BYTES * 95 // 100)
+    write_project(release.project, {"templates/sparse.md": "x" * (MOST_BYTES - len(dense) - 1000)})
+    (release.project / "templates/dense.png").write_bytes(dense)
+    release.values["monitoring"] = {"dashboards": {"enabled": True}}
     release.deploy()
+    assert dense in release.kubelet.files("configmaps", "hyperframes-project-templates").values()

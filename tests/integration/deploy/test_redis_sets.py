@@ -50,6 +50,7 @@ def deployed(request, tmp_path_factory):
         yield servers, os.environ | {"HYPERFRAMES_URL": stack.status().url, "HYPERFRAMES_TOKEN": token}
 
 
+@pytest.mark.long
 def test_the_main_job_runs(deployed, tmp_path):
     servers, admin = deployed
     main_job(tmp_path, admin)
@@ -60,6 +61,7 @@ def test_the_main_job_runs(deployed, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_forgetting_reaches_every_primary_and_replica(deployed, tmp_path):
     servers, admin = deployed
     seen = int(token_hex(6), 16)

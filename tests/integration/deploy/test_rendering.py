@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from hyperframes.cli.deploy_values import as_yaml
 from hyperframes.protocol.team import load_team
 from hyperframes.sdk.watch import read_files
 from tests.integration.deploy.cluster import CHART
@@ -31,7 +32,7 @@ OWN = {
 
 def template(values, status=0):
     command = tool("helm"), "template", "hyperframes", CHART, "--namespace=frames", "-f", "-"
-    return run(*command, input=json.dumps(values), status=status)
+    return run(*command, input=as_yaml(values), status=status)
 
 
 def render(values):
@@ -165,6 +166,9 @@ def test_the_policies_let_each_pod_reach_just_what_it_needs(objects, pricing):
     assert ports_out(pricing) == {53, 4222, 5432}
     assert ports_out("competitive-agent") == {53, 4222, 80, 443}
     assert ports_out("router") == {53, 4222, 4318}
+    assert ports_out("engine") == {53, 4222, 4318, 6379}
+    traced = {name for name in pods if "OTEL_EXPORTER_OTLP_ENDPOINT" in json.dumps(pods[name])}
+    assert traced == {"router", "engine", "gateway"}
 
 
 def test_the_optional_parts():
@@ -196,6 +200,12 @@ def test_the_optional_parts():
         monitor["spec"]["selector"]["matchLabels"].items()
         <= found["Service", "metrics"]["metadata"]["labels"].items()
     )
+
+
+@pytest.mark.parametrize(("size", "limit"), [("10Gi", 9 * 2**30), ("1.5T", 1_350_000_000_000)])
+def test_nats_may_fill_nine_tenths_of_its_volume(size, limit):
+    config = render({"nats": {"storage": {"size": size}}})["ConfigMap", "nats"]["data"]["nats.conf"]
+    assert f"max_file_store: {limit}}}\n" in config
 
 
 def test_the_alerts_and_dashboards_arrive_whole():

@@ -1,6 +1,7 @@
 """The chart with its default values, three NATS servers among them, run from what the API server holds."""
 
 import json
+import shutil
 import time
 from contextlib import closing
 
@@ -12,14 +13,16 @@ from tests.integration.deploy.jobs import gateway_of, main_job, steady_runs, suc
 from tests.integration.deploy.release import Release
 from tests.projects import eventually, example_project, write_project
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 ADDED = """
   doubling_agent:
     responsibility_scope: Doubles a number.
     run: doubling:agent
     skills:
-      double: {input_schema: {type: object, required: [n], properties: {n: {type: integer}}}}
+      double:
+        input_schema: {type: object, required: [n], properties: {n: {type: integer}}}
+        output_schema: {type: object}
 """
 DOUBLING = """
     from hyperframes.sdk import Agent
@@ -107,7 +110,6 @@ def test_adding_and_removing_an_agent_restarts_nothing_and_drops_no_frame(releas
     assert keys.items() < release.key_secrets().items()
 
 
-@pytest.mark.long
 def test_keys_rotate_under_load_and_the_ledger_still_audits(release, admin):
     before = release.kubelet.pids()
     release.values["keys"]["generations"] = {"router": 2, "counter-agent": 2, "gateway": 2}
@@ -125,21 +127,13 @@ def test_keys_rotate_under_load_and_the_ledger_still_audits(release, admin):
     succeed(release.folder, admin, "audit")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("pod", ["nats-0", "nats-1", "nats-2", "redis-0", "router-0", "engine-0"])
 def test_no_run_is_lost_with_a_pod(release, admin, pod):
-    kubelet, name = release.kubelet, f"hyperframes-{pod}"
-    with steady_runs(admin):
-        kubelet.held.add(name)
-        kubelet.pods[name].process.kill()
+    with steady_runs(admin), release.kubelet.killed(f"hyperframes-{pod}"):
         if pod != "redis-0":
             main_job(release.folder, admin)
-        kubelet.pods[name].process.wait()
-        kubelet.held.clear()
-        kubelet.wait_started()
 
 
-@pytest.mark.long
 def test_a_rolling_restart_drains(release, admin):
     kubelet = release.kubelet
     with steady_runs(admin, "slow3", steps=3):
@@ -148,3 +142,49 @@ def test_a_rolling_restart_drains(release, admin):
             process.terminate()
             assert process.wait(35) == 0
             kubelet.wait_started()
+
+
+def waiting_run(admin):
+    with gateway_of(admin) as gateway:
+        run_id = gateway.post("/v1/runs", json={"workflow": "review", "input": {"n": 0}}).json()["run_id"]
+        eventually(lambda: gateway.get("/v1/tasks", params={"run_id": run_id}).json()["tasks"])
+    return run_id
+
+
+def finish(admin, run_id):
+    with gateway_of(admin) as gateway:
+        [task] = eventually(
+            lambda: gateway.get("/v1/tasks", params={"run_id": run_id}).json().get("tasks"), 120
+        )
+        gateway.post(f"/v1/tasks/{task['confirmId']}", json={"operation": "CONFIRM"}).raise_for_status()
+        gateway.post(f"/v1/runs/{run_id}/signals/ci.finished", json={"build": 7}).raise_for_status()
+        assert gateway.get(f"/v1/runs/{run_id}", params={"wait": 60}).json()["output"] == {"n": 2, "build": 7}
+
+
+@pytest.mark.parametrize("pod", ["nats-1", "redis-0"])
+def test_no_run_is_lost_with_a_volume(release, admin, pod):
+    run_id, name = waiting_run(admin), f"hyperframes-{pod}"
+    before = streams_of(release, "hyperframes-nats-1")["HF_ARTIFACTS"]["state"]["messages"]
+    with release.kubelet.killed(name):
+        shutil.rmtree(release.folder / name / "data")
+    finish(admin, run_id)
+    assert streams_of(release, "hyperframes-nats-1")["HF_ARTIFACTS"]["state"]["messages"] >= before
+    succeed(release.folder, admin, "audit")
+
+
+def test_saved_keys_and_volumes_make_the_same_deployment_again(release, admin):
+    run_id, keys, kubelet = waiting_run(admin), release.key_secrets(), release.kubelet
+    succeed(release.folder, admin, "audit", "--export", "checkpoints.jsonl")
+    labelled = ("secret,configmap", "-n", release.namespace, "-l", "hyperframes/keys-of=hyperframes")
+    saved = release.cluster.kubectl("get", *labelled, "-o", "yaml").stdout
+    release.helm("uninstall")
+    eventually(lambda: all(pod.process.poll() is not None for pod in list(kubelet.pods.values())), 100)
+    release.cluster.kubectl("delete", *labelled)
+    assert not release.key_secrets()
+
+    release.cluster.kubectl("create", "-f", "-", input=saved)
+    release.deploy()
+    kubelet.wait_started()
+    assert release.key_secrets() == keys
+    finish(admin, run_id)
+    succeed(release.folder, admin, "audit", "--against", "checkpoints.jsonl")

@@ -1,13 +1,14 @@
 """`hyperframes deploy values`."""
 
 from base64 import b64decode
+from random import Random
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hyperframes.cli.deploy_values import MOST_BYTES, as_yaml, values_of
+from hyperframes.cli.deploy_values import MOST_BYTES, MOST_COMPRESSED_BYTES, as_yaml, values_of
 from hyperframes.protocol.errors import HyperFramesError
 from tests.projects import cli, write_project
 
@@ -16,7 +17,7 @@ AGENT = """
       pricing_agent:
         responsibility_scope: Prices things.
         run: pricing:agent
-        skills: {quote: {input_schema: {type: object}}}
+        skills: {quote: {input_schema: {type: object}, output_schema: {type: object}}}
         env: %s
 """
 ASKING = """
@@ -106,6 +107,7 @@ def test_variables_become_references_to_secrets(tmp_path):
         ("rules/big orders.yaml", "[]", "rename it"),
         ("rules/broken.yaml", "a: [", "rules/broken.yaml:"),
         ("knowledge/all.md", "x" * (MOST_BYTES + 1), "knowledge/all.md"),
+        ("knowledge/dense.md", Random(1).randbytes(MOST_COMPRESSED_BYTES).hex(), "once compressed"),
     ],
     ids=lambda value: value[:20],
 )
