@@ -7,7 +7,7 @@ expression's `roots` are known at load and a scope can fetch just those, on dema
 import json
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Final, Protocol
@@ -27,11 +27,21 @@ _NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
 _DECIMAL = re.compile(r"-?\d{1,40}(?:\.\d{1,40})?")
 _BRACKETS = rf"""\[(?:{_QUOTED}|[^\[\]'"]|\[[^\[\]]*\])*+\]"""
 _TOKEN = re.compile(
-    rf"\$\{{[^}}]*\}}|\$(?:[\w.*-]|{_BRACKETS})*+|{_QUOTED}|{_NUMBER}(?![\w.])|[=!<>]=|\w+|&&|\|\||\S"
+    rf"\$\{{[^}}]*\}}|[$@](?:[\w.*-]|{_BRACKETS})*+|{_QUOTED}|{_NUMBER}(?![\w.])|[=!<>]=|\w+|&&|\|\||\S"
 )
+_LIST_STEP = re.compile(rf"\.\*|\.\.(?:{_NAME}|\*)|{_BRACKETS}")
+_SLICE = re.compile(r"\[(-?\d{1,18})?:(-?\d{1,18})?(?::(-?[1-9]\d{0,17})?)?\]")
+_MEMBER = "member"
 _PLACEHOLDER = re.compile(r"(\$?)\$\{([^}]*)(\}?)")
 _WORDS: Final = {"true": True, "false": False, "null": None}
-_SPELLINGS: Final = {"=": "==", "&&": "and", "||": "or", "!": "not", "True": "true", "False": "false"}
+_SPELLINGS: Final = {
+    **dict.fromkeys(("&", "&&"), "and"),
+    **dict.fromkeys(("|", "||"), "or"),
+    "=": "==",
+    "!": "not",
+    "True": "true",
+    "False": "false",
+}
 
 
 class ExpressionError(ValueError):
@@ -56,19 +66,20 @@ class Scope(Protocol):
 
 
 _Getter = Callable[[Scope], Any]
+_Selector = Callable[[Any], Iterable[Any]]
 
 
 class Path:
     """A JSONPath. Names and indexes find one value; a wildcard, slice or filter finds a list."""
 
-    __slots__ = ("_query", "_rest", "plain", "root", "roots", "source", "steps")
+    __slots__ = ("_rest", "_selectors", "plain", "root", "roots", "source", "steps")
 
     def __init__(self, source: str) -> None:
         self.source = source = _bounded(source).strip()
         steps: list[str | int] = []
         position = 1
         while step := _STEP.match(source, position):
-            steps.append(int(step[2]) if step[2] else step[step.lastindex or 1])
+            steps.append(_name_or_index(step))
             position = step.end()
         if not source.startswith("$") or not steps or not isinstance(steps[0], str):
             raise ExpressionError(f"{source!r} is not a path; start with a name, as in $.input.amount")
@@ -77,7 +88,7 @@ class Path:
         self.steps = tuple(steps)
         self.plain = position == len(source)
         self._rest = self.steps[1:]
-        self._query = None if self.plain else _query(source, source[position:])
+        self._selectors = _selectors(source, position)
 
     def find(self, scope: Scope) -> Any:
         """The value at this path, or MISSING."""
@@ -91,26 +102,69 @@ class Path:
                 value = value[step]
             else:
                 return MISSING
-        if self._query is None or value is MISSING:
+        if self.plain or value is MISSING:
             return value
+        found = [value]
+        for select in self._selectors:
+            found = [member for each in found for member in select(each)]
+        return found
+
+
+def _name_or_index(step: re.Match[str]) -> str | int:
+    return int(step[2]) if step[2] else step[step.lastindex or 1]
+
+
+def _selectors(source: str, position: int) -> list[_Selector]:
+    """The steps from the first that finds a list. With one `..` at most, a path's cost follows the data's size."""
+    if re.sub(_QUOTED, "", source[position:]).count("..") > 1:
+        raise ExpressionError(f"{source!r} has `..` more than once; name the steps between")
+    selectors: list[_Selector] = []
+    while position < len(source):
+        if step := _STEP.match(source, position):
+            selectors.append(_child(_name_or_index(step)))
+        elif (step := _LIST_STEP.match(source, position)) and (select := _list_step(step[0])):
+            selectors.append(select)
+        else:
+            raise ExpressionError(f"{source!r} is not a path; use names, [0], [*], [1:3] or [?(@.a > 1)]")
+        position = step.end()
+    return selectors
+
+
+def _child(step: str | int) -> _Selector:
+    if isinstance(step, str):
+        return lambda value: [value[step]] if isinstance(value, dict) and step in value else ()
+    return lambda value: (
+        [value[step]] if isinstance(value, list | tuple) and -len(value) <= step < len(value) else ()
+    )
+
+
+def _list_step(step: str) -> _Selector | None:
+    if step in (".*", "[*]"):
+        return _members
+    if step.startswith(".."):
+        select = _members if step == "..*" else _child(step[2:])
+        return lambda value: (found for each in _descendants(value) for found in select(each))
+    if bounds := _SLICE.fullmatch(step):
+        part = slice(*(int(bound) if bound else None for bound in bounds.groups()))
+        return lambda value: value[part] if isinstance(value, list | tuple) else ()
+    if step.startswith("[?"):
         try:
-            return [match.value for match in self._query.find(value)]
-        except (TypeError, ValueError, LookupError, AttributeError, NotImplementedError):
-            return MISSING  # jsonpath-ng raises where the data has another shape than the path expects.
+            test = _Parser(step[2:-1], in_filter=True).whole()
+        except ExpressionError as error:
+            raise ExpressionError(f"this is not a path, because of its filter: {error}") from None
+        return lambda value: (member for member in _members(value) if test({_MEMBER: member}))
+    return None
 
 
-def _query(source: str, rest: str) -> Any:
-    from jsonpath_ng.exceptions import JSONPathError
-    from jsonpath_ng.ext.parser import parse
+def _members(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
 
-    # The library also offers arithmetic, regular expressions and functions, none of them bounded.
-    bare = re.sub(_QUOTED, "''", rest)
-    if not re.fullmatch(rf"(?:\.\.?(?:{_NAME}|\*)|\[\*\]|\[[^\[\]`~*+/$]*\])+", bare):
-        raise ExpressionError(f"{source!r} is not a path; use names, [0], [*], [1:3] or [?(@.a > 1)]")
-    try:
-        return parse("$" + rest)
-    except (JSONPathError, ValueError, RecursionError) as error:
-        raise ExpressionError(f"{source!r} is not a path: {error}") from None
+
+def _descendants(value: Any) -> Iterator[Any]:
+    pending = [value]
+    while pending:
+        yield (each := pending.pop())
+        pending += reversed(list(_members(each)))
 
 
 def _bounded(source: str) -> str:
@@ -173,8 +227,8 @@ _COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
 class _Parser:
     """Recursive descent, loosest binding first: or, and, not, a comparison."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, *, in_filter: bool = False) -> None:
+        self.source, self.in_filter = source, in_filter
         self.tokens = _TOKEN.findall(_bounded(source))[::-1]
         self.paths: list[Path] = []
 
@@ -225,6 +279,10 @@ class _Parser:
         return test
 
     def operand(self, depth: int) -> _Getter:
+        if self.in_filter and self.tokens and self.tokens[-1].startswith(("@", "$")):
+            if self.tokens[-1].startswith(("@.", "@[")) or self.tokens[-1] == "@":
+                return Path(f"$.{_MEMBER}{self.tokens.pop()[1:]}").find
+            raise self.unexpected("a path from the list's member, such as @.price")
         if self.tokens and self.tokens[-1].startswith("$"):
             token = self.tokens.pop()
             self.paths.append(_placeholder(token[2:-1]) if token.startswith("${") else Path(token))
