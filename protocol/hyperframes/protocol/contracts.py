@@ -35,10 +35,8 @@ def _valid_schema(schema: JsonSchema) -> JsonSchema:
 
 
 def _version_text(value: object) -> object:
-    if isinstance(value, float):
-        # YAML has already turned 1.10 into 1.1, so the docs tell people to quote such a version.
-        return str(value)
-    return f"{value}.0" if isinstance(value, int) else value
+    text = str(value) if type(value) in (int, float) else value
+    return f"{text}.0" if isinstance(text, str) and text.isdecimal() else text
 
 
 def _named(pattern: str, remedy: str) -> AfterValidator:
@@ -54,7 +52,7 @@ Name = Annotated[str, _named(names.NAME_PATTERN, "use up to 63 lower-case letter
 SkillName = Annotated[str, _named(names.SKILL_PATTERN, "use up to 64 letters, digits, - and _")]
 Role = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 Version = Annotated[
-    str, BeforeValidator(_version_text), _named(r"\d{1,6}\.\d{1,6}", 'write a version as "1.2"')
+    str, BeforeValidator(_version_text), _named(r"[0-9]{1,6}\.[0-9]{1,6}", 'write a version as "1.2"')
 ]
 Schema = Annotated[JsonSchema, AfterValidator(_valid_schema)]
 Rate = Annotated[str, _named(r"[1-9]\d{0,8}/[smhd]", "write a rate as 100/s, 20/m, 500/h or 1000/d")]

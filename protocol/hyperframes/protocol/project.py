@@ -5,11 +5,11 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from hyperframes.protocol import names
 from hyperframes.protocol.contracts import Skill
 from hyperframes.protocol.documents import Document, Location, Problem, ProjectError, suggestion
 from hyperframes.protocol.errors import RejectedError
-from hyperframes.protocol.rules import WEEKDAYS, RouteToAgent, Rule, RuleSet, StartWorkflow
+from hyperframes.protocol.rule_checks import Flaw, flaws, routed_skill
+from hyperframes.protocol.rules import RouteToAgent, Rule, RuleSet, StartWorkflow
 from hyperframes.protocol.team import BUILT_IN, DEBUGGING, DocumentedTeam, Files, load_team
 from hyperframes.protocol.workflow_checks import check_workflows
 from hyperframes.protocol.workflow_models import LLM_AGENT
@@ -39,11 +39,7 @@ class Project(DocumentedTeam):
         raise RejectedError(message, code="unknown_workflow")
 
     def routed_skill(self, action: RouteToAgent) -> Skill:
-        skills = list(self.agents[action.agent].skills) if action.agent in self.agents else [""]
-        if action.skill is None and len(skills) > 1:
-            message = f"{action.agent} has several skills; add `skill:` with one of {', '.join(skills)}"
-            raise RejectedError(message, code="ambiguous_skill")
-        return self.skill(action.agent, action.skill or skills[0])
+        return routed_skill(self, action)
 
 
 def digest_of(files: Files) -> str:
@@ -96,7 +92,8 @@ def _adopt_rules(project: Project, found: dict[str, tuple[Rule, _Placed]], probl
         for place, message, warning in _rule_problems(rule, project) if rule.enabled else ():
             problem = document.problem((*at, *place), f"{rule.rule_id}: {message}", warning=warning)
             if warning:
-                project.remarks.append(problem)
+                # Nobody can mend a built-in rule, and it is harmless where it reads nothing.
+                project.remarks += [problem] * (not document.file.startswith(BUILT_IN))
             elif _set_aside(problem, project, problems):
                 usable.pop(rule.rule_id, None)
     project.rules = RuleSet(usable.values())
@@ -137,21 +134,11 @@ def _entries(document: Document, *, many: bool) -> list[tuple[Document, Location
     return [(document, (), document.data)]
 
 
-def _rule_problems(rule: Rule, project: Project) -> Iterator[tuple[Location, str, bool]]:
-    members = {*project.agents, *project.senders, *names.SERVICES, names.LOCAL}
-    for field in ("receiver", "sender"):
-        if (name := getattr(rule.match, field)) and name not in members:
-            yield ("match", field), f"there is no {name!r}; {suggestion(name, members)}", False
-    skills = {skill for _, skill in project.skills} | set(names.ENGINE_SKILLS)
-    if rule.match.skill and rule.match.skill not in skills:
-        yield ("match", "skill"), f"there is no such skill; {suggestion(rule.match.skill, skills)}", False
-    if "anchor.weekday" in (condition := rule.condition or "") and not any(d in condition for d in WEEKDAYS):
-        yield ("condition",), '$.anchor.weekday is a name such as "Saturday"; compare it with one', True
+def _rule_problems(rule: Rule, project: Project) -> Iterator[Flaw]:
+    yield from flaws(rule, project)
     for index, action in enumerate(rule.actions):
         try:
-            if isinstance(action, RouteToAgent):
-                project.routed_skill(action)
-            elif isinstance(action, StartWorkflow):
+            if isinstance(action, StartWorkflow):
                 project.workflow(action.workflow)
         except RejectedError as error:
-            yield ("actions", index), error.message, False
+            yield Flaw(("actions", index), error.message)

@@ -1,7 +1,7 @@
 """Routing rules, as business people write them in `rules/*.yaml`. They shape messages and never grant access."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -9,43 +9,55 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from hyperframes.protocol.contracts import Name, SkillName, Version
-from hyperframes.protocol.documents import Document, ProjectError, Section
-from hyperframes.protocol.expressions import Condition, Template
+from hyperframes.protocol.documents import Document, ProjectError, Section, suggestion
+from hyperframes.protocol.expressions import Condition, Path, Template
 from hyperframes.protocol.frames import moment
 from hyperframes.protocol.wire import Header, User
 
-ROOTS = frozenset({"input", "user", "metadata", "frame", "anchor"})
+FIELDS = {
+    "user": ("id", "roles", "role"),
+    "frame": ("frame_id", "kind", "sender", "receiver", "skill", "version", "context_id"),
+    "anchor": ("timestamp", "date", "hour", "weekday"),
+}
+ROOTS = frozenset({"input", "metadata", *FIELDS})
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
-_FIELD = re.compile(r"\{\{\s*([.$][^{}]*?)\s*\}\}")
-_SLOT = re.compile(r"slot(\d+)tols")
+_FIELD = re.compile(r"\{\{\s*+([.$][^{}]*+)\}\}")
+_SLOT = re.compile(r"slot\d+tols")
 
 Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 
 
-def _known_roots(roots: Iterable[str]) -> None:
-    if unknown := sorted(set(roots) - ROOTS):
-        raise ValueError(
-            f"a rule has no $.{unknown[0]}; write $.input.{unknown[0]} for a field of the payload"
-        )
+def _known_paths(paths: Iterable[Path]) -> None:
+    """A misspelt path finds nothing, so its rule would never fire and nobody would notice."""
+    for path in paths:
+        root, fields = path.root, FIELDS.get(path.root)
+        if root not in ROOTS:
+            raise ValueError(f"a rule has no $.{root}; write $.input.{root} for a field of the payload")
+        if fields and len(path.steps) > 1 and path.steps[1] not in fields:
+            raise ValueError(
+                f"a rule has no $.{root}.{path.steps[1]}; {suggestion(str(path.steps[1]), fields)}"
+            )
 
 
-def _rewritten(value: Any, rewrite: Any) -> Any:
+def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
+        if any(rewrite(key) != key for key in value):
+            raise ValueError("a field's name is plain text; put the path in its value")
         return {key: _rewritten(member, rewrite) for key, member in value.items()}
     if isinstance(value, list):
         return [_rewritten(member, rewrite) for member in value]
     return rewrite(value) if isinstance(value, str) else value
 
 
-def _template(source: Any, rewrite: Any) -> Template:
+def _template(source: Any, rewrite: Callable[[str], str]) -> Template:
     template = Template(_rewritten(source, rewrite))
-    _known_roots(template.roots)
+    _known_paths(template.paths)
     return template
 
 
 def _placeholder(field: str) -> str:
-    return "${" + (field if field.startswith("$") else "input" + field.rstrip(".")) + "}"
+    return "${" + (field if field.startswith("$") else "input" + field.rstrip().rstrip(".")) + "}"
 
 
 class _Mapped(Section):
@@ -91,11 +103,11 @@ class TransformPayload(Section):
         """The text is parsed here, before any value is in it, which is why values can never become syntax."""
         if isinstance(self.template, dict):
             return _template(self.template, lambda text: _FIELD.sub(lambda m: _placeholder(m[1]), text))
-        fields: list[str] = []
+        fields: dict[str, str] = {}
 
         def slot(match: re.Match[str]) -> str:
-            fields.append(_placeholder(match[1]))
-            return f"slot{len(fields) - 1}tols"
+            fields[name := f"slot{len(fields)}tols"] = _placeholder(match[1])
+            return name
 
         text = _FIELD.sub(slot, self.template)
         if "{{" in text or len(_SLOT.findall(text)) != len(fields):
@@ -103,8 +115,9 @@ class TransformPayload(Section):
         try:
             shape = Document("template.json", text.encode()).data
         except ProjectError as error:
-            raise ValueError(f"the template is not JSON, at its line {error.problems[0].line}") from error
-        return _template(shape, lambda text: _SLOT.sub(lambda m: fields[int(m[1])], text))
+            message = f"the template is not JSON, at its line {error.problems[0].line}"
+            raise ValueError(f"{message}; check its quotes, commas and brackets") from error
+        return _template(shape, lambda text: _SLOT.sub(lambda m: fields.get(m[0], m[0]), text))
 
     @model_validator(mode="after")
     def _compiles(self) -> Self:
@@ -125,6 +138,11 @@ class Reject(Section):
 Action = Annotated[
     RouteToAgent | StartWorkflow | SetMetadata | TransformPayload | Skip | Reject, Field(discriminator="type")
 ]
+
+
+def mapping_of(action: Action) -> Template | None:
+    """What makes the payload of an action's new frame, if it makes one."""
+    return action.mapping if isinstance(action, _Mapped | TransformPayload) else None
 
 
 class Match(Section):
@@ -157,7 +175,7 @@ class Rule(Section):
     @classmethod
     def _condition_compiles(cls, source: str | None) -> str | None:
         if source is not None:
-            _known_roots(Condition(source).roots)
+            _known_paths(Condition(source).paths)
         return source
 
     @field_validator("timezone")
@@ -200,8 +218,7 @@ class RuleScope:
         if name == "user":
             return {"id": self.user.id, "roles": list(self.user.roles), "role": self.user.role}
         if name == "frame":
-            fields = ("frame_id", "kind", "sender", "receiver", "skill", "version", "context_id")
-            return {field: getattr(self.header, field) for field in fields}
+            return {field: getattr(self.header, field) for field in FIELDS["frame"]}
         if name == "anchor":
             utc = moment(self.header.anchor)
             local = utc if self.timezone == "UTC" else utc.astimezone(ZoneInfo(self.timezone))

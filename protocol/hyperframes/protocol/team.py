@@ -8,7 +8,15 @@ from pydantic import field_validator
 
 from hyperframes.protocol import names
 from hyperframes.protocol.contracts import AgentContract, Name, SenderContract, Team
-from hyperframes.protocol.documents import Document, Location, Problem, ProjectError, Section, suggestion
+from hyperframes.protocol.documents import (
+    MAX_PROBLEMS,
+    Document,
+    Location,
+    Problem,
+    ProjectError,
+    Section,
+    suggestion,
+)
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.schemas import misfits
 
@@ -55,14 +63,14 @@ def load_team(files: Files, *, only: str | None = None) -> DocumentedTeam:
         built_in = path.startswith(f"{BUILT_IN}agents/") and (only is None or only.encode() in content)
         if built_in or path == AGENTS_FILE:
             document = Document(path, content)
-            parsed = document.parse(_AgentsFile, document.data or {})
+            parsed = document.parse(_AgentsFile, {} if document.data is None else document.data)
             declared |= {name: _laid_over(declared.get(name), raw) for name, raw in parsed.agents.items()}
             senders |= parsed.senders
             homes |= dict.fromkeys((*parsed.agents, *parsed.senders), document)
     agents: dict[str, AgentContract] = {}
     for name, raw in declared.items():
         try:
-            if only in (None, name):
+            if only in (None, name) and len(problems) < MAX_PROBLEMS:
                 contract = homes[name].parse(AgentContract, raw, ("agents", name))
                 agents[name] = _under_debugger(contract) if DEBUGGING + name in files else contract
         except ProjectError as error:
