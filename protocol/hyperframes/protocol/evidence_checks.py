@@ -4,7 +4,6 @@ Nothing in the pack is believed because it is there: its own copy of the keys is
 after a failure, so that a pack whose manifest no longer fits still shows which frame was touched.
 """
 
-import lzma
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from io import BufferedReader
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import msgspec
 from msgspec import Struct
@@ -33,7 +32,7 @@ _MAX_LINE_BYTES = 2 * 1024**2
 _MAX_MEMBER_BYTES = 2 * storage.MAX_ARTIFACT_BYTES
 _MAX_PACK_BYTES = 8 * _MAX_MEMBER_BYTES
 # What zipfile raises for damaged, encrypted or unusually compressed input.
-_DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError, OverflowError)
+_DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, OverflowError)
 _ENTRY = msgspec.json.Decoder(Entry)
 _MANIFEST = msgspec.json.Decoder(Manifest)
 
@@ -99,6 +98,11 @@ class _Check:
         sizes = [member.file_size for member in archive.infolist()]
         if sum(sizes) > _MAX_PACK_BYTES or max(sizes, default=0) > _MAX_MEMBER_BYTES:
             raise RejectedError("it unpacks to more than any evidence pack does", code="oversized_pack")
+        # zipfile unpacks the other methods in one go, whatever size the member claims.
+        if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in archive.infolist()):
+            raise RejectedError(
+                "it is compressed otherwise than with deflate; get the original", code="damaged"
+            )
         if (manifest := self._manifest(archive)) is None:
             return
         self.verdict.subject = manifest.subject

@@ -13,6 +13,7 @@ from nacl.exceptions import BadSignatureError
 
 from hyperframes.protocol import merkle
 from hyperframes.protocol.errors import RejectedError, SetupError
+from hyperframes.protocol.wire import Time
 
 SIGNATURE_BYTES = 64
 _PLACE = struct.Struct(">HH")
@@ -54,10 +55,10 @@ class PublicKey(Struct, frozen=True):
     key_id: str
     owner: str
     public_key: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
-    not_before: int = 0
-    not_after: int | None = None
+    not_before: Time = 0
+    not_after: Time | None = None
     """Set by rotation: the end of the overlap with the next key."""
-    revoked_at: int | None = None
+    revoked_at: Time | None = None
 
 
 class Trust(Struct):
@@ -77,8 +78,9 @@ class Keyring:
     def parse(cls, data: bytes) -> "Keyring":
         try:
             return cls(msgspec.json.decode(data, type=Trust).keys)
-        except msgspec.DecodeError as error:
-            raise SetupError(f"this is not a trust file: {error}", code="bad_trust") from error
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            remedy = "use the one that `hyperframes trust` writes"
+            raise SetupError(f"this is not a trust file: {error}; {remedy}", code="bad_trust") from error
 
     def dump(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(Trust(1, list(self.keys.values())))) + b"\n"
