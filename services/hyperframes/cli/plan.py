@@ -66,6 +66,7 @@ class Plan:
         } | {
             "HYPERFRAMES_NATS_URL": self.nats_url,
             "HYPERFRAMES_REDIS_URL": self.redis_url,
+            "HYPERFRAMES_SERVER_DISK": str(self._state / "data"),
             "HYPERFRAMES_HOST": LOOPBACK,
             "HYPERFRAMES_OPS_PORT": "0",
         }

@@ -18,6 +18,7 @@ from hyperframes.protocol.storage import (
     WriteChunk,
     role_may_read,
 )
+from hyperframes.sdk import disk
 from hyperframes.sdk.bus import now, status_of
 from hyperframes.sdk.node import Answer, Node
 
@@ -34,7 +35,7 @@ def subject(artifact_id: str, part: int | str) -> str:
 
 class Artifacts:
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._disk = node, disk.Disk(node.settings)
 
     async def write(self, call: Call) -> None:
         chunk = call.args(WriteChunk)
@@ -95,6 +96,8 @@ class Artifacts:
             raise ForbiddenError(f"{info.artifact_id} is only for the roles {_listed(info)}")
 
     async def _store(self, where: str, data: bytes) -> None:
+        if self._disk.free_bytes() < disk.KEPT_FROM_NEW_WORK:
+            raise disk.no_room("store_full")
         ack = await self._node.bus.request(where, data, _SILENCE_SECONDS, _FIRST_WRITE_ONLY)
         if ack is None:
             raise UnavailableError("the artifact store does not answer; try again", code="bus_down")

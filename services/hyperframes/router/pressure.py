@@ -10,6 +10,7 @@ from hyperframes.protocol.quota import Bucket
 from hyperframes.protocol.workflow_outline import Outline
 from hyperframes.protocol.workflows import Task
 from hyperframes.router.lineage import Entry
+from hyperframes.sdk import disk
 
 CRASHES_TO_OPEN = 20
 PROBE_MS = 1000
@@ -22,6 +23,7 @@ class Pressure:
         """Messages waiting for each receiver, as last measured."""
         self.sent: Counter[str] = Counter()
         """Frames for each receiver since then."""
+        self.free_bytes = float("inf")
         self._buckets: dict[tuple[str, str], Bucket] = {}
         self._crashes: Counter[str] = Counter()
         self._probe_at: dict[str, int] = {}
@@ -71,6 +73,8 @@ class Pressure:
         if receivers == [names.ENGINE]:
             starts = entry.header.skill == "start"
             receivers = [names.ENGINE, *self._needs.get(entry.payload.get("workflow"), ())] if starts else []
+        if receivers and self.free_bytes < disk.KEPT_FROM_NEW_WORK:
+            raise disk.no_room("ledger_full")
         for receiver in receivers:
             if self.backlog.get(receiver, 0) >= self.limit(receiver):
                 message = f"{receiver} has {self.backlog[receiver]:,} messages waiting; try again shortly"

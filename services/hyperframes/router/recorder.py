@@ -18,6 +18,7 @@ from hyperframes.router.lineage import Entry
 from hyperframes.router.pressure import Pressure
 from hyperframes.router.sealing import Bundle
 from hyperframes.router.telemetry import Telemetry
+from hyperframes.sdk import disk
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.incidents import Incidents
 from hyperframes.sdk.node import Node
@@ -30,9 +31,7 @@ _UNPROVEN = frozenset({"unknown_key", "bad_signature", "revoked_key", "expired_k
 
 _RECORDED = Receipt()
 _OVERLOADED = UnavailableError("the ledger is behind; try again shortly", code="overloaded").failure()
-_FULL = UnavailableError(
-    "the ledger has no room; free disk space or raise its limit", code="ledger_full"
-).failure()
+_FULL = disk.no_room("ledger_full").failure()
 
 
 class _Job:
@@ -64,7 +63,7 @@ class Recorder:
         self.telemetry = Telemetry(node)
         self.bytes_in_flight = 0
         self._node, self._bus = node, node.bus
-        self._incidents = Incidents(node)
+        self._incidents, self._disk = Incidents(node), disk.Disk(node.settings)
         self._admission = Admission(node.project.current, node.keyring, node.key.key_id)
         self._arrived: list[Msg] = []
         self._loop = asyncio.get_running_loop()
@@ -77,6 +76,7 @@ class Recorder:
     def _turn(self) -> None:
         arrived, self._arrived = self._arrived, []
         self._catch_up()
+        self.pressure.free_bytes = self._disk.free_bytes()
         this, at = _Round(), now()
         for message in arrived:
             job = _Job(message.reply)
@@ -111,7 +111,10 @@ class Recorder:
 
     def _admit_message(self, data: bytes, job: _Job, this: _Round, at: int) -> None:
         if self.bytes_in_flight > _MOST_BYTES_IN_FLIGHT:
+            self.telemetry.refused["unknown", "unknown", _OVERLOADED.code] += 1
             return job.receipts.append(Receipt(_OVERLOADED))
+        if self.pressure.free_bytes < disk.KEPT_FROM_ALL:
+            return job.receipts.append(Receipt(_FULL))
         try:
             frames = wire.parse(wire.SUBMISSIONS, data, "message").frames
         except RejectedError as error:
@@ -173,6 +176,8 @@ class Recorder:
             job, index = this.owners[position]
             if not stored and any(code in answer for code in _OUT_OF_ROOM):
                 job.receipts[index] = Receipt(_FULL)
+                header = this.entries[position].header
+                self.telemetry.refused[header.sender, header.receiver, _FULL.code] += 1
             elif not stored:
                 job.silent = True
             job.unrecorded -= 1
