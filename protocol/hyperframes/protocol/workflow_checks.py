@@ -1,7 +1,12 @@
 """Checking workflows against each other and against the contracts."""
 
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
+
+from pydantic.alias_generators import to_camel
 
 from hyperframes.protocol.contracts import Schemas, Team
 from hyperframes.protocol.documents import Location, suggestion
@@ -14,6 +19,8 @@ from hyperframes.protocol.workflows import END, ForEach, Human, LlmAgent, Subpro
 
 RESERVED = frozenset({"input", "user", "item", "itemIndex", "routed", "feedback", "error"})
 
+_OTHER_SPELLING = re.compile(r"(?:\$\.|\{\{ ?\.?)(([\w-]{1,64})(?:[.\[][\w.\[\]-]{1,200})?)(?: ?\}\})?")
+_SOME_SLOT = datetime(2030, 1, 1, tzinfo=UTC)
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
 
 
@@ -52,24 +59,69 @@ class _Check:
 
     def findings(self) -> Iterator[Finding]:
         for place in self.outline.places:
-            for key, message in (*self._naming(place), *self._routes(place), *self._callees(place)):
+            for key, message in (
+                *self._naming(place),
+                *self._routes(place),
+                *self._callees(place),
+                *self._idle(place),
+            ):
                 yield Finding(self.file, (*place.location, key), f"{place.activity.id}: {message}")
             for message in self._misfits(place):
                 at = (*place.location, "input")
                 yield Finding(
                     self.file, at, f"{place.activity.id}: {message}; change the mapping", "mismatch"
                 )
-            tests = [route.test for route in (*place.activity.next, *place.activity.on_error) if route.test]
-            paths = [*place.paths(), *(path for test in tests for path in test.paths)]
-            yield from self._unknown(paths, place, place.location)
+            yield from self._unknown(list(_all_paths(place)), place, place.location)
+            for name, template in place.templates.items():
+                yield from self._unread(template.source, (*place.location, to_camel(name)))
+            routes = place.activity.next
+            if any(route.test is None for route in routes[:-1]):
+                message = f"{place.activity.id}: a route with no condition is always taken; put it last"
+                yield Finding(self.file, (*place.location, "next"), message, "warning")
+        workflow = self.outline.workflow
         if self.outline.output:
             yield from self._unknown(list(self.outline.output.paths), None, ("output",))
-        workflow = self.outline.workflow
+            yield from self._unread(workflow.output, ("output",))
+        for key, people in (("escalateTo", workflow.escalate_to), ("signallers", workflow.signallers)):
+            yield from self._unknown(list(people.mapping.paths) if people else [], None, (key,))
+        yield from self._inputs(workflow)
+
+    def _inputs(self, workflow: Workflow) -> Iterator[Finding]:
+        """The inputs that the workflow itself supplies: its defaults, and those of its schedules."""
+        schema = workflow.input_schema or {}
+        if defaults := workflow.input_defaults():
+            # The rest of the schema is about a whole input, which the defaults alone are not.
+            partial = {
+                key: schema[key]
+                for key in ("$schema", "$id", "$defs", "definitions", "properties")
+                if key in schema
+            }
+            with suppress(ValueError):  # A property refers to a part that was left out.
+                if wrong := Validator(partial).violations(defaults):
+                    message = f"a default breaks the inputSchema ({wrong}); correct it"
+                    yield Finding(self.file, ("inputSchema",), message, "mismatch")
+        labels = [schedule.id or str(index + 1) for index, schedule in enumerate(workflow.schedules)]
         for index, schedule in enumerate(workflow.schedules):
-            if workflow.input_schema and (
-                wrong := Validator(workflow.input_schema).violations(schedule.input)
-            ):
+            if labels[index] in labels[:index]:
+                yield Finding(self.file, ("schedules", index), "another schedule has this id; rename one")
+            if wrong := Validator(schema).violations(schedule.input_for(_SOME_SLOT, schema)):
                 yield Finding(self.file, ("schedules", index), f"its input breaks the inputSchema: {wrong}")
+
+    def _idle(self, place: Place) -> Iterator[tuple[str, str]]:
+        if isinstance(task := place.activity, Task):
+            runs_skills = not task.activitys_set and task.scene_group_id not in self.workflows
+            for key, remedy in task.idle_settings(runs_skills=runs_skills):
+                yield key, f"`{key}` would have no effect here; {remedy}"
+
+    def _unread(self, source: Any, at: Location) -> Iterator[Finding]:
+        """Text that was meant to read a value, in the spelling of a condition or of a rule's template."""
+        if isinstance(source, dict | list):
+            for key, member in source.items() if isinstance(source, dict) else enumerate(source):
+                yield from self._unread(member, (*at, key))
+        found = _OTHER_SPELLING.fullmatch(source) if isinstance(source, str) else None
+        if found and (found[2] in self.names or found[2] in self.outline.by_id):
+            message = f"{source!r} is taken as text; to read the value, write ${{{found[1]}}}"
+            yield Finding(self.file, at, message, "warning")
 
     def _naming(self, place: Place) -> Iterator[tuple[str, str]]:
         activity = place.activity
@@ -90,10 +142,13 @@ class _Check:
             ("targets", name, None) for name in (activity.targets if isinstance(activity, Human) else ())
         ]
         for key, name, direction in named:
-            if name == END:
+            if name == END and key != "targets":
                 continue
             if not (target := self.outline.by_id.get(name)):
-                yield key, f"there is no activity {name!r}; {suggestion(name, [*self.outline.by_id, END])}"
+                yield (
+                    key,
+                    f"there is no activity {name!r}; {suggestion(name, {*self.outline.by_id, END} - {name})}",
+                )
             elif not place.way_to(target):
                 yield key, f"{name!r} is inside another block; go to the block itself"
             elif direction and (direction == "FORWARD") != (target.order > place.order):
@@ -176,6 +231,18 @@ class _Check:
             if loops and loops[0] not in around:
                 message = f"{root!r} stays inside its for-each; read {loops[0].activity.id!r} instead"
                 yield Finding(self.file, at, message, "warning")
+
+
+def _all_paths(place: Place) -> Iterator[Path]:
+    activity = place.activity
+    yield from place.paths()
+    for route in (*activity.next, *activity.on_error):
+        yield from route.test.paths if route.test else ()
+    people = [activity.assignee, activity.escalate_to] if isinstance(activity, Human) else []
+    if isinstance(activity, LlmAgent):
+        people = [activity.assignee, *(tool.assignee for tool in activity.tools)]
+    for assignee in filter(None, people):
+        yield from assignee.mapping.paths
 
 
 def _optimistic(schema: JsonSchema) -> JsonSchema:

@@ -1,5 +1,6 @@
 """The settings that workflows and their activities are made of."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -21,6 +22,10 @@ from hyperframes.protocol.contracts import Role
 from hyperframes.protocol.documents import Section
 from hyperframes.protocol.durations import Duration, parse_duration
 from hyperframes.protocol.expressions import Condition, Template
+from hyperframes.protocol.schemas import JsonSchema
+
+SCHEDULED_TIME = "scheduled_time"
+_ID = r"^[\w-]{1,64}$"
 
 
 def _condition(source: str) -> str:
@@ -33,9 +38,15 @@ def _template(source: Any) -> Any:
     return source
 
 
-def _duration_or_template(source: str | float) -> str | float:
-    if not Template(source).paths:
+def _duration_or_template(source: Any) -> Any:
+    if not isinstance(source, str) or not Template(source).paths:
         parse_duration(source)
+    return source
+
+
+def _id(source: Any) -> Any:
+    if isinstance(source, str) and not re.fullmatch(_ID, source):
+        raise ValueError(f"{source[:80]!r} will not do; use 1 to 64 letters, digits, - and _")
     return source
 
 
@@ -64,13 +75,13 @@ class _OneOrMore:
 
 
 OneOrMore = _OneOrMore()
-Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+Id = Annotated[str, Field(pattern=_ID), BeforeValidator(_id)]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 SendBacks = Annotated[int, Field(ge=0, le=10**9)]
 Test = Annotated[str, AfterValidator(_condition)]
 Mapping = Annotated[Any, AfterValidator(_template)]
-Span = Annotated[str | float, AfterValidator(_duration_or_template)]
+Span = Annotated[str | float, BeforeValidator(_duration_or_template)]
 """A duration, or a `${...}` that gives one."""
 
 
@@ -213,4 +224,13 @@ class Schedule(Part):
             raise ValueError(
                 f"no time zone is called {self.timezone!r}; write one like Europe/Paris"
             ) from None
+        if unknown := Template(self.input).roots - {SCHEDULED_TIME}:
+            raise ValueError(f"its input cannot read {min(unknown)!r}; there is only ${{{SCHEDULED_TIME}}}")
         return self
+
+    def input_for(self, slot: datetime, schema: JsonSchema | None) -> Any:
+        """The input of one slot's run. It is told the slot if it asks, or if the schema has a place for that."""
+        time = {SCHEDULED_TIME: slot.isoformat()}
+        given = Template(self.input).render(time)
+        declared = SCHEDULED_TIME in (schema or {}).get("properties", ())
+        return time | given if declared and isinstance(given, dict) else given

@@ -4,12 +4,16 @@ Other spellings are normalised here, once. What can be checked only against othe
 contracts is in `workflow_checks`.
 """
 
-from datetime import timedelta
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hyperframes.protocol.contracts import Schema, Version
+from hyperframes.protocol.documents import suggestion
+from hyperframes.protocol.expressions import Template
 from hyperframes.protocol.workflow_models import ASK_PERSON, RECALL, HarnessRole, Tool
 from hyperframes.protocol.workflow_parts import (
     Answer,
@@ -35,6 +39,14 @@ from hyperframes.protocol.workflow_parts import (
 
 END = "END"
 HUMAN_TIMEOUT = timedelta(seconds=180)
+_SCENE_SETTINGS = (
+    "output",
+    "scene_group_context_injection",
+    "llm_config_inherit",
+    "sg_human_strategy",
+    "sg_knowledge_bindings",
+    "sg_llm_config",
+)
 
 Block = Annotated[list["Activity"], Field(max_length=10_000)]
 Operation = Literal["CONFIRM", "REJECT", "BACKWARD", "SPECIAL_FORWARD", "DELEGATE"]
@@ -65,6 +77,8 @@ class BaseActivity(Part):
     @classmethod
     def _config_is_the_top_level(cls, data: Any) -> Any:
         if isinstance(data, dict) and isinstance(data.get("config"), dict):
+            if "config" in data["config"]:
+                raise ValueError("`config` holds another `config`; move the inner one's settings up")
             return data["config"] | {key: value for key, value in data.items() if key != "config"}
         return data
 
@@ -112,6 +126,23 @@ class Task(BaseActivity):
         self.skills.sort(key=lambda offer: offer.priority)
         return self
 
+    def idle_settings(self, *, runs_skills: bool) -> Iterator[tuple[str, str]]:
+        """Each setting that it was given and that would do nothing, with the remedy."""
+        if self.task_mode != "SCENE_GROUP":
+            remedies = dict.fromkeys(_SCENE_SETTINGS, "it is for scene groups, so remove it")
+        else:
+            remedies = {
+                "input": "use sceneGroupContextInjection",
+                "version": "set it on the scene's own steps",
+            }
+            if not runs_skills:
+                remedies |= dict.fromkeys(("timeout", "retry"), remedies["version"])
+            if not runs_skills and not self.activitys_set:
+                remedies["output"] = f"set it in the workflow {self.scene_group_id}"
+        for name, remedy in remedies.items():
+            if getattr(self, name) != (field := Task.model_fields[name]).default:
+                yield field.alias or name, remedy
+
     def skill_names(self) -> list[str]:
         return [self.skill] if self.skill else [offer.skill_id for offer in self.skills]
 
@@ -141,6 +172,14 @@ class ForEach(BaseActivity):
     concurrency: Annotated[int, Field(ge=1, le=1000)] = 64
     fail_fast: bool = True
     """If false, an item's failure waits until the other items have finished."""
+
+    @model_validator(mode="after")
+    def _can_be_a_list(self) -> Self:
+        if not isinstance(self.items, list) and not (
+            isinstance(self.items, str) and Template(self.items).paths
+        ):
+            raise ValueError("`items` is not a list; write one, or read one as in ${input.items}")
+        return self
 
     def blocks(self) -> dict[str, list["Activity"]]:
         return {"": self.activities}
@@ -189,7 +228,17 @@ class Timer(BaseActivity):
     def _has_one_end(self) -> Self:
         if (self.duration is None) == (self.until is None):
             raise ValueError("give a TIMER either a `duration` or an `until`")
+        if self.until is not None and not Template(self.until).paths and not zoned_time(self.until):
+            raise ValueError("write `until` with its offset, as in 2030-01-31T09:00:00+01:00")
         return self
+
+
+def zoned_time(value: Any) -> datetime | None:
+    """The time that a TIMER's `until` names, if it names one."""
+    with suppress(TypeError, ValueError):
+        if (time := datetime.fromisoformat(value)).tzinfo and time.year < 9000:
+            return time
+    return None
 
 
 class Choice(BaseActivity):
@@ -278,10 +327,21 @@ class LlmAgent(BaseActivity):
         return self
 
 
-Activity = Annotated[
-    Task | Subprocess | Parallel | ForEach | Human | AgentEvent | Timer | Choice | Set | Fail | LlmAgent,
-    Field(discriminator="type"),
-]
+_AnyActivity = (
+    Task | Subprocess | Parallel | ForEach | Human | AgentEvent | Timer | Choice | Set | Fail | LlmAgent
+)
+_TYPES = [get_args(model.__annotations__["type"])[0] for model in get_args(_AnyActivity)]
+
+
+def _typed(data: Any) -> Any:
+    if isinstance(data, dict) and data.get("type") not in _TYPES:
+        found = str(data.get("type") or "")[:80]
+        cause = f"{found!r} is not a type of activity" if found else "an activity needs a `type`"
+        raise ValueError(f"{cause}; {suggestion(found.upper(), _TYPES)}")
+    return data
+
+
+Activity = Annotated[_AnyActivity, Field(discriminator="type"), BeforeValidator(_typed)]
 
 
 class Workflow(Part):
@@ -303,3 +363,11 @@ class Workflow(Part):
     knowledge_bindings: Knowledge = []
     layout: dict[str, Any] = {}
     editor_schema: str | None = Field(default=None, alias="$schema")
+
+    def input_defaults(self) -> dict[str, Any]:
+        properties = (self.input_schema or {}).get("properties", {})
+        return {
+            name: rule["default"]
+            for name, rule in properties.items()
+            if isinstance(rule, dict) and "default" in rule
+        }

@@ -13,7 +13,6 @@ from hyperframes.cli.connection import local_admin_token
 from hyperframes.cli.display import Json
 from hyperframes.protocol.errors import SetupError
 from hyperframes.protocol.names import GATEWAY, LOCAL
-from hyperframes.provisioner.keystore import write_private
 from hyperframes.sdk.settings import Settings, StackStatus
 from hyperframes.sdk.stack import Stack
 
@@ -64,6 +63,8 @@ def _console_link(stack: StackStatus) -> str:
     link = f"{stack.url}/#token={local_admin_token(settings, _LINK_SECONDS)}"
     if sys.stderr.isatty():
         return link
+    from hyperframes.provisioner.keystore import write_private
+
     page = settings.state / "console.html"
     write_private(page, _FORWARDING_PAGE.format(link=link))
     return page.as_uri()

@@ -14,7 +14,6 @@ from hyperframes.engine.partitions import Partitions
 from hyperframes.engine.store import OUTAGE, Store
 from hyperframes.protocol import compose, ids, names, wire
 from hyperframes.protocol.errors import RejectedError, UnavailableError
-from hyperframes.protocol.expressions import Template
 from hyperframes.protocol.frames import moment
 from hyperframes.protocol.runs import Start
 from hyperframes.protocol.wire import User
@@ -39,10 +38,7 @@ def _input(workflow: Workflow, schedule: Schedule, by: int) -> Any:
     from cronsim import CronSim
 
     local = moment(by + 1000).astimezone(ZoneInfo(schedule.timezone))
-    time = {"scheduled_time": next(CronSim(schedule.cron, local, reverse=True), local).isoformat()}
-    given = Template(schedule.input).render(time)
-    declared = "scheduled_time" in (workflow.input_schema or {}).get("properties", ())
-    return time | given if declared and isinstance(given, dict) else given
+    return schedule.input_for(next(CronSim(schedule.cron, local, reverse=True), local), workflow.input_schema)
 
 
 async def keep_schedules(node: Node, store: Store, partitions: Partitions) -> None:

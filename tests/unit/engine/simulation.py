@@ -212,8 +212,9 @@ class Simulation(Rig):
         task = rng.choice(tasks)
         operation = rng.choice(task.available_operations[:2] * 2 + task.available_operations)
         target = rng.choice(task.targets.get(operation) or ["someone"])
+        data = None if operation == "RESUME" else {"n": 7}
         return self.order(
-            runs.Decide(task.confirm_id, operation, task.shown_hash, target, "why", {"n": 7}), ADMIN
+            runs.Decide(task.confirm_id, operation, task.shown_hash, target, "why", data), ADMIN
         )
 
     def steady_answer(self, task):

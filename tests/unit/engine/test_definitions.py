@@ -11,7 +11,7 @@ from hyperframes.protocol.workflow_parts import Schedule
 from hyperframes.protocol.workflows import Workflow
 from hyperframes.sdk.watch import built_in_folder
 from tests.projects import shared
-from tests.unit.engine.rig import bump, child, each, flow, parallel, team, workflows
+from tests.unit.engine.rig import bump, child, each, flow, human, parallel, team, workflows
 
 SCENE = {
     "id": "scene",
@@ -62,10 +62,27 @@ def test_other_spellings_give_the_same_activity():
         bump("a", "${input"),
         bump("a", next=[{"condition": "$.a = 1", "to": "END"}]),
         bump("a b"),
+        bump("a", timeout=True),
+        bump("a", config={"config": {"skll": 1}}),
+        each("e", "input.items", bump("a")),
+        {"id": "a", "type": "TIMER", "until": "2030-01-01T09:00:00"},
     ],
 )
 def test_a_malformed_activity_is_refused(source):
     with pytest.raises(ValidationError):
+        activity(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ({"id": "a", "type": "foreach"}, "'foreach' is not a type of activity; did you mean 'FOR_EACH'"),
+        ({"id": "a"}, "needs a `type`; choose from AGENT_EVENT"),
+        (bump("my step"), "letters, digits"),
+    ],
+)
+def test_a_wrong_type_or_id_is_told_its_remedy(source, words):
+    with pytest.raises(ValidationError, match=words):
         activity(source)
 
 
@@ -79,6 +96,14 @@ def test_a_malformed_activity_is_refused(source):
         ([bump("a", next="b"), each("e", [], bump("b"))], "error", "inside another block"),
         ([parallel("p", l=[bump("a")], r=[bump("b", next="a")])], "error", "inside another block"),
         ([child("c", "absent")], "error", "no workflow 'absent'"),
+        ([human("h", targets=["END"])], "error", "no activity 'END'"),
+        ([bump("a", output="${a.n}")], "error", "`output` would have no effect"),
+        ([{"id": "s", "type": "TASK", "activitysSet": [human("h")], "timeout": "1m"}], "error", "no effect"),
+        ([{"id": "s", "type": "TASK", "sceneGroupId": "main", "input": {}}], "error", "ContextInjection"),
+        ([human("h", assignee="${inpt.boss}")], "warning", "did you mean 'input'"),
+        ([human("h", show={"n": "$.input.n"})], "warning", "write ${input.n}"),
+        ([human("h", title="{{ .input.title }}")], "warning", "write ${input.title}"),
+        ([bump("a", next=["END", {"to": "a", "condition": "$.a.n < 3"}])], "warning", "always taken"),
         ([bump("a", {"n": "five"})], "mismatch", "n may be string, but must be integer"),
         ([bump("a", {"note": "x"})], "mismatch", "n is required"),
         ([bump("a"), bump("b", {"n": "${a.note}"})], "mismatch", "n may be string"),
@@ -115,10 +140,31 @@ def test_a_schedule_keeps_its_local_hour_across_a_change_of_clocks():
     assert hours == [7, 6]
 
 
-@pytest.mark.parametrize("wrong", [{"cron": "daily"}, {"timezone": "Mars/Olympus"}, {"timezone": "../etc"}])
+@pytest.mark.parametrize(
+    "wrong", [{"cron": "daily"}, {"timezone": "Mars/Olympus"}, {"timezone": "../etc"}, {"input": "${now}"}]
+)
 def test_a_bad_schedule_is_refused(wrong):
     with pytest.raises(ValidationError):
         Schedule(**{"cron": "0 8 * * *", "user": "u"} | wrong)
+
+
+def test_what_a_workflow_gives_itself_is_checked_as_it_will_be_sent():
+    def found(schedules=(), **properties):
+        schema = {"required": list(properties), "properties": properties}
+        return [
+            message
+            for *_, message in findings(flow(human("h"), inputSchema=schema, schedules=list(schedules)))
+        ]
+
+    daily, date = {"cron": "0 8 * * *", "user": "u"}, {"type": "string", "pattern": "^20"}
+    assert (
+        found([daily], scheduled_time=date)
+        == found([daily | {"input": {"at": "${scheduled_time}"}}], at=date)
+        == []
+    )
+    assert "breaks the inputSchema" in found([daily], at=date)[0]
+    assert "another schedule has this id" in found([daily | {"id": "x"}] * 2)[0]
+    assert "a default breaks" in found(at=date | {"default": 1})[0]
 
 
 def test_the_published_schema_takes_every_spelling_that_the_loader_takes():

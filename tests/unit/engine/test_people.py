@@ -193,3 +193,11 @@ def test_a_replayed_decision_that_comes_before_its_task_counts_once_the_task_ope
     order.promised = True
     assert Rig(source).feed(order).crash().wait("1m").output["comment"] == "as before"
     assert Rig(source, input={"n": "other"}).feed(order).wait("1m").status == "WAITING"
+
+
+@pytest.mark.parametrize("data", [{"grant": "500"}, {"grant": 0}, {"grant": True}, {"grnat": 5}, 5])
+def test_a_mistyped_grant_is_refused_and_the_task_stays_open(data):
+    rig = Rig(flow(human("a"), human("b"), guards={"maxSteps": 1})).decide("CONFIRM")
+    with pytest.raises(RejectedError, match="number above 0"):
+        rig.decide("RESUME", data=data)
+    assert rig.task.reason_code == "max_steps_exceeded"

@@ -4,8 +4,8 @@ from hyperframes.engine.core.machine import Machine
 from tests.unit.engine.simulation import Simulation, stable
 
 SEEDS = [
-    pytest.param(range(120), id="quick"),
-    pytest.param(range(120, 4000), id="long", marks=[pytest.mark.long, pytest.mark.timeout(1800)]),
+    pytest.param(range(80), id="quick"),
+    pytest.param(range(80, 4000), id="long", marks=[pytest.mark.long, pytest.mark.timeout(1800)]),
 ]
 
 

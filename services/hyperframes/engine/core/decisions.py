@@ -65,6 +65,8 @@ def _check(m: Machine, question: Question, operation: str, decision: Decide) -> 
         values = {} if decision.data is None else decision.data
         if wrong := Validator(question.form).violations(values):
             raise RejectedError(f"the form is not filled in correctly: {wrong}", code="invalid_form")
+    if operation == "RESUME":
+        _grant(decision)
     target = (decision.target or "").strip()
     if operation == "DELEGATE":
         to = _delegate(target)
@@ -83,6 +85,16 @@ def _check(m: Machine, question: Question, operation: str, decision: Decide) -> 
         choices = f"choose from {', '.join(allowed[:30])}" if allowed else "there is none to go to from here"
         raise RejectedError(f"{operation} needs an activity as its target; {choices}", code="bad_target")
     return target
+
+
+def _grant(decision: Decide) -> float | None:
+    """A mistyped grant must not pass for none, which allows a whole budget more."""
+    match decision.data:
+        case {"grant": int() | float() as grant} if not isinstance(grant, bool) and 0 < grant < 1e15:
+            return grant
+        case data if data is None or data == {}:
+            return None
+    raise RejectedError('RESUME takes no data, or {"grant": N} with a number above 0', code="bad_grant")
 
 
 def _delegate(target: str) -> People:
@@ -136,8 +148,7 @@ def _intervene(
     m: Machine, token: Token, question: Question, operation: str, target: str | None, decision: Decide
 ) -> None:
     if operation == "RESUME":
-        grant = decision.data.get("grant") if isinstance(decision.data, dict) else None
-        resume(m, token, question, grant if type(grant) in (int, float) and 0 < grant < 1e15 else None)  # type: ignore[operator]
+        resume(m, token, question, _grant(decision))
     elif operation == "TERMINATE":
         message = f"it was terminated after {question.reason}" + (
             f": {decision.comment}" if decision.comment else ""

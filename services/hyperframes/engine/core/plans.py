@@ -22,12 +22,7 @@ class Plan(Outline):
         self.callees: dict[str, str] = {}
         """For each activity that starts a child run, the key of the child's plan."""
         self.input = Validator(workflow.input_schema) if workflow.input_schema else None
-        properties = (workflow.input_schema or {}).get("properties", {})
-        self.defaults: dict[str, Any] = {
-            name: rule["default"]
-            for name, rule in properties.items()
-            if isinstance(rule, dict) and "default" in rule
-        }
+        self.defaults = workflow.input_defaults()
         self.sketch = [_sketch(place) for place in self.places[:_PLAN_SHOWN]]
         guards = workflow.guards
         most = max(guards.max_backward_count, *(p.activity.max_backward_count or 0 for p in self.places))

@@ -1,6 +1,5 @@
 """AGENT_EVENT and TIMER. Both are cut short by a run's maxDuration, since no work is lost by that."""
 
-from datetime import datetime
 from typing import cast
 
 from hyperframes.engine.core import flow, guards, signals
@@ -10,7 +9,7 @@ from hyperframes.engine.core.state import Listen, Sleep, Token, Value
 from hyperframes.protocol.expressions import Path
 from hyperframes.protocol.frames import moment
 from hyperframes.protocol.workflow_outline import Place
-from hyperframes.protocol.workflows import AgentEvent
+from hyperframes.protocol.workflows import AgentEvent, zoned_time
 
 _DAY_MS = 86_400_000
 
@@ -56,11 +55,7 @@ def _end(m: Machine, token: Token, place: Place) -> int:
     scope = Scope(m, token)
     if span := scope.span_ms(place, "duration"):
         return m.now + span
-    try:
-        end = datetime.fromisoformat(scope.render(place, "until"))
-        if end.tzinfo and end.year < 9000:
-            return max(int(end.timestamp() * 1000), m.now)
-    except (TypeError, ValueError):
-        pass
+    if end := zoned_time(scope.render(place, "until")):
+        return max(int(end.timestamp() * 1000), m.now)
     message = f"{token.at} needs a duration such as 10m, or a time such as 2030-01-31T09:00:00+01:00"
     raise ActivityError("bad_input", message, bad_input=True)
