@@ -7,16 +7,18 @@ import { useEffect, useState } from "react";
 import { Link } from "wouter";
 import { address, listen, queries, useMe } from "./api";
 import { clock, t } from "./language";
+import { useInbox } from "./pages/Inbox";
 import { Empty, shortId } from "./parts/States";
-import type { RunEvent } from "./types";
+import type { RunEvent, Task } from "./types";
 import { headline, remark, toneOf } from "./wording";
 
 const KEPT = 50;
-const TASK_NEWS = ["human_confirm", "human_decided", "task_withdrawn", "guard_escalation"];
-const SEVERE = ["guard_escalation", "run_failed", "notification_failed"];
+const ESCALATION = "guard_escalation";
+const TASK_NEWS = ["human_confirm", "human_decided", "task_withdrawn", ESCALATION];
+const SEVERE = [ESCALATION, "run_failed", "notification_failed"];
 const WORTH_TELLING = [...TASK_NEWS, ...SEVERE, "run_completed", "fallback_triggered", "skill_failure"];
 
-export type NewsItem = RunEvent & { key: string; pinned: boolean; unread: boolean };
+export type NewsItem = RunEvent & { key: string; pinned: boolean; unread: boolean; undecided?: boolean };
 
 function added(items: NewsItem[], events: RunEvent[]) {
   const closing = events.filter(({ type }) => type === "human_decided" || type === "task_withdrawn");
@@ -78,7 +80,31 @@ export function useNews() {
   return { items, setItems, connected };
 }
 
-export function Notifications({ news: { items, setItems } }: { news: ReturnType<typeof useNews> }) {
+/** An escalation stays on top until it is decided, even if it began while this page was closed. */
+function withEscalations(items: NewsItem[], tasks: Task[]): NewsItem[] {
+  const told = new Map(items.filter(({ type }) => type === ESCALATION).map((item) => [item.confirmId, item]));
+  const open = tasks
+    .filter((task) => task.reasonCode)
+    .reverse()
+    .map(({ confirmId, reasonCode, runId, activityId, failedActivityId, createdAt }) => ({
+      key: confirmId,
+      type: ESCALATION,
+      at: +new Date(createdAt),
+      run_id: runId,
+      activityId: failedActivityId ?? activityId,
+      confirmId,
+      reasonCode,
+      unread: false,
+      ...told.get(confirmId),
+      pinned: true,
+      undecided: true,
+    }));
+  const shown = new Set(open.map(({ key }) => key));
+  return [...open, ...items.filter(({ key }) => !shown.has(key))];
+}
+
+export function Notifications({ news: { items: heard, setItems } }: { news: ReturnType<typeof useNews> }) {
+  const items = withEscalations(heard, useInbox().data?.pages.flatMap((page) => page.tasks) ?? []);
   const [opened, { open, close }] = useDisclosure(false, {
     onClose: () => setItems((all) => all.map((item) => ({ ...item, unread: false }))),
   });
@@ -120,15 +146,17 @@ export function Notifications({ news: { items, setItems } }: { news: ReturnType<
                   {[clock(item.at), shortId(item.run_id), item.activityId].filter(Boolean).join(" · ")}
                 </small>
               </Link>
-              <CloseButton
-                size="sm"
-                aria-label={t("Dismiss")}
-                onClick={() => setItems((all) => all.filter(({ key }) => key !== item.key))}
-              />
+              {!item.undecided && (
+                <CloseButton
+                  size="sm"
+                  aria-label={t("Dismiss")}
+                  onClick={() => setItems((all) => all.filter(({ key }) => key !== item.key))}
+                />
+              )}
             </li>
           ))}
         </ul>
-        {items.length > 1 && (
+        {items.filter((item) => !item.undecided).length > 1 && (
           <Button variant="subtle" mt="sm" fullWidth onClick={() => setItems([])}>
             {t("Dismiss all")}
           </Button>

@@ -2,6 +2,7 @@
 
 const TOKEN = "hf.token";
 const ATTEMPT = "hf.attempt";
+const LOOPBACK = ["127.0.0.1", "localhost", "[::1]"];
 
 interface Issuer {
   authorization_endpoint: string;
@@ -61,13 +62,14 @@ export async function goToIssuer(to: Issuer) {
   location.assign(url);
 }
 
-/** Take a token from the link that `hyperframes up` prints. Says whether there was one. */
+/**
+ * Take a token from the link that `hyperframes up` prints. Says whether there was one. A deployment takes none:
+ * there, one user's link could sign another in as the first, who would then see whatever the second uploads.
+ */
 export function takeLink() {
   const found = /^#token=([\w.-]+)$/.exec(location.hash)?.[1];
-  if (found) {
-    history.replaceState(null, "", here());
-    localStorage.setItem(TOKEN, found);
-  }
+  if (found) history.replaceState(null, "", here());
+  if (found && LOOPBACK.includes(location.hostname)) localStorage.setItem(TOKEN, found);
   return Boolean(found);
 }
 

@@ -1,7 +1,7 @@
 /** The engine's codes in plain words. */
 
 import { known, moment, type Phrase, t, worded, words } from "./language";
-import { isData, type RunEvent, type Task } from "./types";
+import { isData, type RunEvent, type Task, type Waiting } from "./types";
 
 export const OPERATIONS: Record<string, Phrase> = {
   CONFIRM: "Approve",
@@ -44,7 +44,7 @@ const REASONS: Record<string, Phrase> = {
   outcome_unknown: "It is not known whether the message arrived. Trying again may send it twice.",
 };
 
-export const CAUSES: Record<string, Phrase> = {
+const CAUSES: Record<string, Phrase> = {
   working: "{on} is working",
   queued: "Queued for {on}",
   no_replica: "No process of {on} is running",
@@ -91,6 +91,12 @@ export const reason = (code: string) => worded(REASONS, code);
 export const people = ({ users = [], roles = [] }: Task["assignee"]) =>
   [...users, ...roles.map((role) => t("any {role}", { role }))].join(t(" or "));
 
+/** The engine names people in English, as in "ana or any admin". */
+export const waitingFor = ({ cause, on }: Waiting) =>
+  worded(CAUSES, cause, {
+    on: on.replace(/\bany (\S+)/g, (_, role) => t("any {role}", { role })).replaceAll(" or ", t(" or ")),
+  });
+
 export function headline(event: RunEvent) {
   if (event.type === "guard_escalation") return reason(String(event.reasonCode));
   if (event.type === "human_decided") {
@@ -108,6 +114,7 @@ export function headline(event: RunEvent) {
 
 /** The one line of an event's own text that is worth showing without a click. */
 export function remark(event: RunEvent) {
+  if (event.type === "model_answered" && String(event.text).startsWith("{")) return "";
   const text =
     event.comment ??
     (isData(event.error) ? event.error.message : (event.message ?? event.reason ?? event.text));

@@ -19,8 +19,11 @@ const ROUTING = ["when", "next", "defaultFlow", "onError", "maxBackwardCount"];
 const RARE = ["description", "saveAs", "layout", "$schema"];
 const SCENE = /^(sg[A-Z]|sceneGroup|llmConfigInherit$|output$)/;
 
+/** `config` is no setting, only another place to write the others. */
+const WITHOUT_FIELD = ["type", "config", ...NESTING];
+
 const namesIn = (schema: Schema) =>
-  Object.keys(schema.properties ?? {}).filter((name) => name !== "type" && !NESTING.includes(name));
+  Object.keys(schema.properties ?? {}).filter((name) => !WITHOUT_FIELD.includes(name));
 
 export function WorkflowPanel({ data, onChange }: { data: unknown; onChange: (data: unknown) => void }) {
   const { root = {} } = use(Form);

@@ -48,7 +48,6 @@ export function TextEditor({ ref, text, onChange, problems }: Props) {
     const extensions = [
       lineNumbers(),
       history(),
-      EditorView.lineWrapping,
       highlightActiveLine(),
       keymap.of([...defaultKeymap, ...historyKeymap]),
       yaml(),
@@ -105,7 +104,7 @@ export function TextEditor({ ref, text, onChange, problems }: Props) {
       redo: () => view && redo(view),
       show,
       showLine: (line) => {
-        if (view) show(lineAt(view, line).to);
+        if (view) show(lineAt(view, line).from);
         view?.focus();
       },
     };

@@ -3,7 +3,18 @@
  * differs is written, so comments, spellings and fields that the designer knows nothing of all stay.
  */
 
-import { type Document, isMap, isScalar, isSeq, type Node, parseDocument, YAMLMap, YAMLSeq } from "yaml";
+import {
+  type Document,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  type Node,
+  parseDocument,
+  visit,
+  YAMLMap,
+  YAMLSeq,
+} from "yaml";
 import { DIALECT, writeValue } from "../forms/yaml";
 import type { Path } from "../graph/layout";
 import { isData } from "../types";
@@ -48,6 +59,7 @@ export class Source {
   /** The text of this data, which shares with `this.data` every part that has not changed. */
   with(data: unknown): string {
     const document = this.parse();
+    visit(document, { Seq: (_, list) => handCommentToFirst(list) });
     const nodes = new Map<unknown, unknown>();
     index(document.contents, this.data, nodes);
     document.contents = rewrite(document, nodes, document.contents, this.data, data) as Node;
@@ -66,6 +78,13 @@ const canonical = (value: unknown) =>
   JSON.stringify(value, (_, each) =>
     isData(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
   );
+
+/** The parser gives a comment above a list's first item to the list, where it would stay when the item moves. */
+function handCommentToFirst(list: YAMLSeq) {
+  const [first] = list.items;
+  if (list.flow || !list.commentBefore || !isNode(first) || first.commentBefore) return;
+  [first.commentBefore, list.commentBefore] = [list.commentBefore, undefined];
+}
 
 /** Note which node each object came from, so that one which is moved takes its comments along. */
 function index(node: unknown, value: unknown, nodes: Map<unknown, unknown>) {

@@ -56,9 +56,10 @@ export function ScalarInput(props: InputProps) {
     (text) => {
       if (types.join() === "string") return text;
       const number = asNumber(text.trim());
-      if (number === undefined && !textual)
-        throw new Error(t("Write a number such as 1250.5, with no separators"));
-      return number ?? text;
+      // Where text will do too, 007 and 1.10 keep their zeros.
+      if (textual) return String(number) === text ? (number ?? text) : text;
+      if (number === undefined) throw new Error(t("Write a number such as 1250.5, with no separators"));
+      return number;
     },
   );
   const suggested = hints ?? schema.examples?.map(String);

@@ -19,13 +19,13 @@ export type Kind =
 export const typesOf = (schema: Schema): string[] =>
   [schema.type ?? [], (schema.anyOf ?? []).flatMap(typesOf)].flat().filter((type) => type !== "null");
 
-/** With its reference followed, and "or null" left out. */
+/** With its reference followed, and "or null" left out. Of "a list, or a shorter spelling of it", the list. */
 export function resolve(schema: Schema, root: Schema): Schema {
   const { $ref, anyOf, ...own } = schema;
   const others = anyOf?.filter((each) => each.type !== "null");
   const inner = $ref
     ? root.$defs?.[$ref.replace("#/$defs/", "")]
-    : others?.length === 1
+    : others?.length === 1 || (others?.length === 2 && others[0]?.items)
       ? others[0]
       : undefined;
   if (!inner) return schema;

@@ -20,6 +20,8 @@ import { TypeIcon } from "../parts/TypeIcon";
 import { activityType } from "../wording";
 import type { Step } from "./layout";
 
+const FIT = { maxZoom: 1, padding: "16px" } as const;
+
 export function Canvas<N extends Node>(props: ReactFlowProps<N>) {
   const labels = {
     "controls.zoomIn.ariaLabel": t("Zoom in"),
@@ -30,7 +32,7 @@ export function Canvas<N extends Node>(props: ReactFlowProps<N>) {
     <ReactFlow
       forceColorMode={useComputedColorScheme(undefined, { getInitialValueInEffect: false })}
       fitView
-      fitViewOptions={{ maxZoom: 1, padding: 0.08 }}
+      fitViewOptions={FIT}
       minZoom={0.1}
       zIndexMode="manual"
       deleteKeyCode={null}
@@ -41,7 +43,7 @@ export function Canvas<N extends Node>(props: ReactFlowProps<N>) {
       {...props}
     >
       <Background gap={18} />
-      <Controls showInteractive={false} />
+      <Controls showInteractive={false} fitViewOptions={FIT} />
     </ReactFlow>
   );
 }

@@ -6,10 +6,10 @@ import { ArrowUp, ListChecks, Play, Search } from "lucide-react";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { get, segment, useGet, useMe } from "../api";
-import { count, moment, t, worded } from "../language";
+import { count, moment, t } from "../language";
 import { Elapsed, Empty, Failure, Pending, StateBadge, shortId } from "../parts/States";
 import { inspects, type Run } from "../types";
-import { CAUSES, label } from "../wording";
+import { label, waitingFor } from "../wording";
 import { useWorkflows } from "./Start";
 
 const STATUSES = ["RUNNING", "WAITING", "COMPLETED", "FAILED", "TERMINATED"];
@@ -186,9 +186,7 @@ function Row({ run, top, settled }: { run: Run; top: number; settled: boolean })
         <strong>{run.workflow}</strong>
         <code>{shortId(run.run_id)}</code>
       </span>
-      <span className="dim">
-        {run.error?.message ?? (wait && worded(CAUSES, wait.cause, { on: wait.on }))}
-      </span>
+      <span className="dim">{run.error?.message ?? (wait && waitingFor(wait))}</span>
       <span>{run.user}</span>
       <span className="dim">{run.started_at && moment(run.started_at)}</span>
       <span className="dim">

@@ -2,7 +2,7 @@
 
 import { Alert, Anchor, Button, Group, Modal } from "@mantine/core";
 import { Ban, ChevronRight, CircleX, Network, Pencil, RotateCcw } from "lucide-react";
-import { lazy, Suspense, useState } from "react";
+import { lazy, Suspense, useEffect, useRef, useState } from "react";
 import { Link } from "wouter";
 import { queries, segment, useGet, useMe, usePost } from "../api";
 import { count, known, moment, t } from "../language";
@@ -102,7 +102,7 @@ function Heading({ run }: { run: Run }) {
   const controls = run.user === me.id || isAdmin(me) || me.roles.includes("operator");
   return (
     <>
-      <header className="heading">
+      <header className="heading of-run">
         <div>
           <p className="crumbs">
             <Link href="/">{t("Runs")}</Link> /{" "}
@@ -164,19 +164,25 @@ function Heading({ run }: { run: Run }) {
 }
 
 function Skeleton({ log }: { log: Log }) {
+  const steps = log.plan.filter((each) => !each.within);
+  const current = steps.findIndex(({ id }) => log.byActivity.get(id)?.open.size);
+  const list = useRef<HTMLOListElement>(null);
+  useEffect(() => {
+    const step = list.current?.children[current] as HTMLElement | undefined;
+    if (step)
+      list.current?.scrollTo({ left: step.offsetLeft - (list.current.clientWidth - step.clientWidth) / 2 });
+  }, [current]);
   return (
-    <ol className="skeleton sideways" aria-label={t("Plan")}>
-      {log.plan
-        .filter((each) => !each.within)
-        .map(({ id, name }) => (
-          <li key={id}>
-            <button type="button" data-tone={tone(log.stateOf(id))} onClick={() => reveal(id)}>
-              <StateIcon state={log.stateOf(id)} size={15} />
-              {name ? known(name) : id}
-            </button>
-            <ChevronRight size={14} aria-hidden />
-          </li>
-        ))}
+    <ol ref={list} className="skeleton sideways" aria-label={t("Plan")}>
+      {steps.map(({ id, name }) => (
+        <li key={id}>
+          <button type="button" data-tone={tone(log.stateOf(id))} onClick={() => reveal(id)}>
+            <StateIcon state={log.stateOf(id)} size={15} />
+            {name ? known(name) : id}
+          </button>
+          <ChevronRight size={14} aria-hidden />
+        </li>
+      ))}
     </ol>
   );
 }
@@ -205,7 +211,8 @@ function Outcome({ run }: { run: Run }) {
   if (output == null) return null;
   const files = artifactsIn(output).slice(0, 20);
   const report = files.find((file) => file.media_type === "application/pdf" && canPreview(file));
-  const message = isData(output) && typeof output.message === "string" && output.message;
+  const [title, ...rest] =
+    isData(output) && typeof output.message === "string" ? output.message.split(/\n+/) : [];
   return (
     <section aria-label={t("Result")}>
       <h2>{t("Result")}</h2>
@@ -214,7 +221,12 @@ function Outcome({ run }: { run: Run }) {
           <Value value={output} within={within} />
         ) : (
           <>
-            {message && <p className="lines lead">{message.replaceAll("\n\n", "\n")}</p>}
+            {title && (
+              <p className="lines">
+                <strong className="lead">{title}</strong>
+                {rest.join("\n")}
+              </p>
+            )}
             <div className="files">
               {files.map((file) => (
                 <File key={file.artifact_id} artifact={file} within={within} />

@@ -4,12 +4,12 @@ import { Anchor, Badge, Group, Progress } from "@mantine/core";
 import { createContext, use } from "react";
 import { Link } from "wouter";
 import { segment, useGet } from "../api";
-import { clock, count, known, t, worded } from "../language";
+import { clock, count, known, t } from "../language";
 import { Elapsed, Fold, Paged, Pending, StateIcon, tone } from "../parts/States";
 import { TaskCard } from "../parts/TaskCard";
 import { Value } from "../parts/Value";
 import type { RunEvent, Task, Waiting } from "../types";
-import { activityType, CAUSES, headline, remark, toneOf } from "../wording";
+import { activityType, headline, remark, toneOf, waitingFor } from "../wording";
 import type { Visit } from "./log";
 
 /** The tasks that this user may decide, and what the run waits for. */
@@ -68,6 +68,8 @@ function Details({ visit }: { visit: Visit }) {
   const { mine, waiting } = use(Now);
   const { progress } = visit;
   const wait = waiting.find((each) => each.run_id === visit.runId && each.activity_id === visit.plan.id);
+  const onItsCard = ({ type, confirmId = "" }: RunEvent) =>
+    type === "guard_escalation" && visit.tasks.has(confirmId);
   return (
     <>
       {visit.tools.length > 0 && (
@@ -85,10 +87,10 @@ function Details({ visit }: { visit: Visit }) {
           ))}
         </Group>
       )}
-      <Events events={visit.events} />
+      <Events events={visit.events.filter((event) => !onItsCard(event))} />
       {visit.unfinished && wait && wait.cause !== "person" && (
         <p className="wait">
-          {worded(CAUSES, wait.cause, { on: wait.on })}
+          {waitingFor(wait)}
           {wait.attempt > 1 && ` · ${t("attempt {n}", { n: wait.attempt })}`}
           {wait.cause !== "working" && <code>{wait.clears}</code>}
         </p>

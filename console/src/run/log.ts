@@ -94,7 +94,9 @@ export class Log {
   stateOf(activity: string): State {
     const seen = this.byActivity.get(activity);
     const [oldest] = seen?.open ?? [];
-    return (oldest ?? seen?.last)?.state ?? "PLANNED";
+    const outer = this.plans.get(this.runId)?.get(activity)?.within;
+    const unvisited = outer && this.stateOf(outer) === "SKIPPED" ? "SKIPPED" : "PLANNED";
+    return (oldest ?? seen?.last)?.state ?? unvisited;
   }
 
   private begin(event: RunEvent) {

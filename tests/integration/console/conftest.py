@@ -3,7 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.integration.console.people import token_of
+from hyperframes.cli.benchmarks.console import CHROMIUM_FLAGS
+from hyperframes.cli.benchmarks.figures import token
 
 PATIENCE_MS = 30_000
 
@@ -13,10 +14,9 @@ def browser():
     """For one module only, since Playwright holds this thread's event loop while it runs."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield playwright.chromium.launch(executable_path=chromium, args=[*CHROMIUM_FLAGS, "--disable-gpu"])
 
 
 @pytest.fixture
@@ -35,10 +35,11 @@ def visit(browser, stack):
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        url = url or stack.status().url
         if user:
-            page.goto(f"{url}/#token={token_of(stack, user, *roles)}")
-        page.goto(f"{url}/#{at}")
+            page.add_init_script(
+                f"if (window === top) localStorage.setItem('hf.token', '{token(stack, user, *roles)}')"
+            )
+        page.goto(f"{url or stack.status().url}/#{at}")
         return page
 
     yield opened

@@ -31,6 +31,12 @@ class Panel:
         self.root.evaluate(_UNFOLD)
         return self.root.evaluate(_SHOWN)
 
+    def names(self):
+        """Of the fields that are in no group."""
+        self.root.evaluate(_UNFOLD)
+        outermost = self.root.locator("[data-field]:not([data-field] *)")
+        return set(outermost.evaluate_all("(fields) => fields.map((field) => field.dataset.field)"))
+
     def fill(self, fields, within=None):
         """Gives the values that it has entered."""
         place = within or self.root
@@ -48,7 +54,8 @@ class Panel:
         choices = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
         if "$ref" in schema:
             return self.definitions[schema["$ref"].rpartition("/")[2]]
-        return self._resolved(choices[0]) if choices else schema
+        typed = [each for each in choices if each.get("type") in ("array", "string")]
+        return self._resolved((typed or choices)[0]) if choices else schema
 
     def _enter(self, field, schema):
         kinds = schema.get("type", [])

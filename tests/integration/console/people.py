@@ -1,16 +1,8 @@
 """Users of a stack, outside the browser."""
 
-import time
-
 import httpx
 
-from hyperframes.protocol import names, tokens
-from hyperframes.sdk.settings import TOKEN_SECRET, Settings
-
-
-def token_of(stack, user, *roles):
-    secret = Settings.of(names.GATEWAY, stack.project).secret(TOKEN_SECRET)
-    return tokens.issue(secret, tokens.NewToken(user, roles), now_seconds=int(time.time())).token
+from hyperframes.cli.benchmarks.figures import token
 
 
 def call(stack, path, body=None, user=("root", "admin"), url=None):
@@ -19,7 +11,7 @@ def call(stack, path, body=None, user=("root", "admin"), url=None):
         "GET" if body is None else "POST",
         f"{url or stack.status().url}/v1/{path}",
         json=body,
-        headers={"Authorization": f"Bearer {token_of(stack, *user)}"},
+        headers={"Authorization": f"Bearer {token(stack, *user)}"},
         timeout=60,
         trust_env=False,
     )

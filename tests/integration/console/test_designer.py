@@ -16,6 +16,8 @@ from tests.projects import example_project
 SCHEMA = Workflow.model_json_schema()
 TYPES = SCHEMA["properties"]["activities"]["items"]["discriminator"]["mapping"]
 NESTING = ("activities", "activitysSet", "branches")
+# `config` is only another place to write the other fields.
+NO_FIELD = (*NESTING, "type", "config")
 SPELLINGS = """\
 # Kept as it is written.
 id: spellings
@@ -36,6 +38,10 @@ def stack(tmp_path_factory):
     project = example_project(tmp_path_factory.mktemp("designer"), {"workflows/spellings.yaml": SPELLINGS})
     with Stack(project) as running:
         yield running
+
+
+def fields_of(kind):
+    return SCHEMA["$defs"][TYPES[kind].rpartition("/")[2]]["properties"]
 
 
 def exported(page):
@@ -142,29 +148,46 @@ def test_a_json_file_stays_json(visit, stack):
     assert json.loads(downloaded(page, button(page, "Export"))) == wanted
 
 
-def test_every_field_of_every_activity_type_makes_the_round_trip(visit, stack):
+def test_every_activity_type_has_a_panel_with_each_of_its_fields(visit):
+    page = visit("root", "admin", at="/designer/workflows/all.yaml")
+    page.get_by_role("textbox", name="Text").fill(
+        json.dumps({"id": "all", "activities": [{"id": kind, "type": kind} for kind in TYPES]})
+    )
+    button(page, "Fit to view").click()
+    panel = Panel(page.get_by_role("complementary", name="Settings"), SCHEMA)
+    for kind in TYPES:
+        step(page, kind).click()
+        assert panel.names() - {"branches"} == fields_of(kind).keys() - NO_FIELD, kind
+
+
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "HUMAN" else pytest.param(kind, marks=pytest.mark.long) for kind in TYPES]
+)
+def test_every_field_of_an_activity_type_makes_the_round_trip(visit, kind):
     """Values are made from the model's schema, so a field that is added to the model is tested too."""
-    page = visit("root", "admin")
-    for kind, reference in TYPES.items():
-        page.goto(f"{stack.status().url}/#/designer/workflows/{kind}.yaml")
-        add(page, kind)
-        panel = Panel(page.get_by_role("complementary", name="Settings"), SCHEMA)
-        fields = SCHEMA["$defs"][reference.rpartition("/")[2]]["properties"]
-        wanted = panel.fill({name: each for name, each in fields.items() if name not in (*NESTING, "type")})
-        shown = panel.shown()
-        inner = [{"id": "choice1", "type": "CHOICE"}]
-        for name in fields.keys() & NESTING:
-            add(page, "CHOICE", 0, name, *(["first"] if name == "branches" else []))
-            wanted[name] = {"first": inner, "second": []} if name == "branches" else inner
-        assert exported(page)["activities"] == [wanted | {"type": kind}]
+    page = visit("root", "admin", at=f"/designer/workflows/{kind}.yaml")
+    add(page, kind)
+    panel = Panel(page.get_by_role("complementary", name="Settings"), SCHEMA)
+    fields = fields_of(kind)
+    wanted, inner = {"type": kind}, [{"id": "choice1", "type": "CHOICE"}]
+    if "taskMode" in fields:
+        page.get_by_label("Task mode").select_option("SCENE_GROUP")
+    for name in fields.keys() & NESTING:
+        add(page, "CHOICE", 0, name, *(["first"] if name == "branches" else []))
+        wanted[name] = {"first": inner, "second": []} if name == "branches" else inner
+        step(page, f"{kind.lower()}1").click()
+    wanted |= panel.fill({name: each for name, each in fields.items() if name not in NO_FIELD})
+    shown = panel.shown()
+    assert exported(page)["activities"] == [wanted]
 
-        # Read afresh from the text, the panel shows what was typed.
-        page.get_by_role("link", name="Designer").first.click()
-        page.go_back()
-        page.locator("[data-step] > header").first.click()
-        assert panel.shown() == shown
+    # Read afresh from the text, the panel shows what was typed.
+    page.get_by_role("link", name="Designer").first.click()
+    page.go_back()
+    page.locator("[data-step] > header").first.click()
+    assert panel.shown() == shown
 
 
+@pytest.mark.long
 def test_every_field_of_a_workflow_and_of_a_rule_makes_the_round_trip(visit, stack):
     page = visit("root", "admin", at="/designer/workflows/whole.yaml")
     fields = {name: each for name, each in SCHEMA["properties"].items() if name != "activities"}

@@ -46,6 +46,11 @@ FILES = {
         activities:
           - {id: think, type: LLM_AGENT, prompt: Add one to 1, plan: true, tools: [{skill: bump, confirm: true}]}
     """,
+    "workflows/council.yaml": """
+        id: council
+        llmConfig: {provider: openai, model: example-model}
+        activities: [{id: agree, type: LLM_AGENT, llmMode: HARNESS, prompt: Pick a number}]
+    """,
     "brittle.py": """
         from pathlib import Path
         from hyperframes.sdk import Agent
@@ -91,6 +96,14 @@ def status(page):
 
 def finished(page, activity):
     return page.get_by_role("region", name="Finished").locator(f"[data-activity={activity}]")
+
+
+def tab_to(page, control):
+    for _ in range(20):
+        if control.evaluate("(control) => control === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab does not reach {control}")
 
 
 def test_a_finance_user_gets_from_an_upload_to_the_pdf(visit, tmp_path):
@@ -158,7 +171,11 @@ def test_an_escalation_is_pinned_explained_and_resolved(visit, stack):
     button(page, "Notifications").click()
     news = page.locator(".news li")
     expect(news).to_contain_text(["None of this activity's routes applies", "Run completed"])
-    news.first.get_by_role("link").click()
+
+    # Whoever opens the console later finds it pinned too.
+    page = visit("olga", "admin")
+    button(page, "Notifications").click()
+    page.locator(".news li[data-pinned]").get_by_role("link").click()
 
     card = page.locator("[data-activity=count] .task[data-tone=red]")
     button(card, "Supply the result").click()
@@ -205,6 +222,32 @@ def test_a_models_plan_and_tool_calls_show_in_its_activity(visit, stack, model):
     finished(page, "think").locator("summary").first.click()
     expect(activity).to_contain_text(re.compile("Called the tool bump.*The model answered It is 2"))
     expect(activity.get_by_role("img", name="Completed")).to_have_count(2)
+
+
+def test_votes_and_rounds_show_in_their_activity(visit, stack, model):
+    approval = {"vote": "APPROVE", "score": 0.9, "reason": "Sound."}
+    model.script(provider.says(approval | {"proposal": "Seven"}), provider.says(approval))
+    page = visit(*ANA, at=f"/runs/{start(stack, 'council', {}, wait=30, user=ANA)['run_id']}")
+    activity = finished(page, "agree")
+    expect(activity).to_contain_text("Round 1: consensus is 0.9, and 0.85 is needed")
+    activity.locator("summary").first.click()
+    expect(activity).to_contain_text(re.compile("architect votes APPROVE.*reviewer votes APPROVE"))
+
+
+def test_a_task_is_found_and_approved_with_the_keyboard_alone(visit, stack):
+    invoices = {"invoices": [{"title": "By keyboard"}]}
+    run = start(stack, "invoices", invoices, user=("kay",))["run_id"]
+    page = visit("kay")
+    for control, key in (
+        (page.get_by_role("link", name="Inbox"), "Enter"),
+        (page.get_by_label("Account"), "7"),
+        (page.get_by_label("Urgent"), "Space"),
+        (button(page, "Approve"), "Enter"),
+    ):
+        tab_to(page, control)
+        page.keyboard.press(key)
+    [decision] = call(stack, f"runs/{run}?wait=30").json()["output"]
+    assert decision["data"] == {"account": 7, "urgent": True}
 
 
 def test_the_timeline_goes_on_after_the_gateway_is_lost(visit, stack):

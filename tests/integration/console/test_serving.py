@@ -16,8 +16,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from playwright.sync_api import expect
 
+from hyperframes.cli.benchmarks.figures import token
 from hyperframes.sdk.stack import Stack
-from tests.integration.console.people import button, call, start, token_of
+from tests.integration.console.people import button, call, start
 from tests.integration.gateway.office import second_gateway
 from tests.projects import cli, eventually, example_project, write_project
 
@@ -95,7 +96,7 @@ def publish(stack, path, text, base=None, **how):
 
 
 def test_the_link_that_up_prints_signs_in_and_leaves_the_address_bar(visit, stack):
-    [link] = re.findall(r"http://\S+#token=\S+", cli(stack.project, "up", "--detach").stderr)
+    [link] = re.findall(r"file://\S+", cli(stack.project, "up", "--detach").stderr)
     page = visit(None)
     page.goto(link)
     expect(page.get_by_role("link", name="Designer")).to_be_visible()
@@ -107,9 +108,17 @@ def test_the_link_that_up_prints_signs_in_and_leaves_the_address_bar(visit, stac
     page.get_by_label("Token").fill("not-a-token")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not valid")
-    page.get_by_label("Token").fill(f" {token_of(stack, 'ana')} ")
+    page.get_by_label("Token").fill(f" {token(stack, 'ana')} ")
     page.keyboard.press("Enter")
     expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Runs", "Start", "Inbox"])
+
+
+def test_a_link_signs_nobody_in_to_a_deployment(visit, stack):
+    """Chromium takes any name under localhost to this machine, and the console takes it for a deployment."""
+    url = stack.status().url.replace("127.0.0.1", "console.localhost")
+    page = visit(None, url=url, at=f"token={token(stack, 'eve')}")
+    expect(page.get_by_role("heading", name="Sign in to HyperFrames")).to_be_visible()
+    assert "token" not in page.url
 
 
 def test_the_issuer_signs_a_user_in_and_back_to_their_page(visit, deployed):
