@@ -11,6 +11,16 @@ WORDING: MappingProxyType[NoteCode, tuple[bool, str]] = MappingProxyType({
     "negative_rows": (False, "{count} negative row(s), worth {total}, are counted."),
     "voided_rows": (False, "{count} voided row(s), worth {total}, are left out."),
     "other_side_rows": (False, "{count} row(s), worth {total}, go the other way by column {column} and are left out."),
+    "transfer_rows": (
+        False,
+        "{count} row(s), worth {total}, only order, settle or carry over what other rows hold and are left out.",
+    ),
+    "breakdown_rows": (False, "{count} row(s), worth {total}, are parts of another row and are left out."),
+    "signs_reversed": (False, "The file writes these amounts as negative, so every sign is reversed."),
+    "negative_total": (
+        True,
+        'The total is negative ({total}). If the file writes these amounts as negative, set signs to "reversed".',
+    ),
     "totals_reconciled": (False, "{count} total row(s) in the file agree with its rows and are left out."),
     "totals_differ": (
         True,

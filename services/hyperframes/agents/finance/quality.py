@@ -49,11 +49,14 @@ def file_notes(ledger: Ledger, *, period: str, campaign: str, own_rates: bool) -
 def _row_notes(ledger: Ledger, period: str, campaign: str) -> Iterator[Note]:
     reason, has = pl.col("reason"), ledger.columns.__contains__
     counted, spend = reason.is_null(), ledger.role != "orders"
+    way = ledger.columns.get("side") or ledger.columns["amount"]
     kinds: list[tuple[NoteCode, pl.Expr, dict[str, str]]] = [
         ("repeated_rows", counted & pl.col("repeat"), {}),
         ("negative_rows", counted & (pl.col("amount") < 0), {}),
         ("credits_negated", counted & pl.col("negated"), {"column": ledger.columns.get("side", "")}),
-        ("other_side_rows", reason == "other_side", {"column": ledger.columns.get("side", "")}),
+        ("other_side_rows", reason == "other_side", {"column": way}),
+        ("transfer_rows", reason == "transfer", {}),
+        ("breakdown_rows", reason == "breakdown", {}),
         ("voided_rows", reason == "voided", {}),
         ("outside_period", reason == "outside_period", {"period": period}),
         ("other_campaigns", reason == "other_campaign", {"campaign": campaign}),
@@ -85,6 +88,10 @@ def _layout_notes(ledger: Ledger) -> Iterator[Note]:
     if count := int((reasons == "balance").sum()):
         yield note("balance_rows", role, count=count)
     yield from _lines_note("footer_rows", ledger, ledger.rows["line"].filter(reasons == "footer"))
+    if ledger.signs_reversed:
+        yield note("signs_reversed", role)
+    if (total := ledger.having(columns=("amount",))["amount"].sum()) < 0:
+        yield note("negative_total", role, total=money(total))
     if ledger.unit != 1:
         yield note("amounts_scaled", role, unit=str(ledger.unit))
     if ledger.skipped_sheets:

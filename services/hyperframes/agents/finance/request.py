@@ -13,7 +13,7 @@ from hyperframes.sdk import Artifact
 Role = Literal[
     "date", "vendor", "amount", "id", "category", "currency", "campaign", "status",
     "net", "tax", "tax_rate", "debit", "credit", "side", "id_total",
-    "quantity", "unit_price", "discount", "discount_percent", "customer", "region",
+    "quantity", "unit_price", "discount", "discount_percent", "refund", "customer", "region",
 ]  # fmt: skip
 Order = Literal["dmy", "mdy", "ymd"]
 
@@ -51,6 +51,7 @@ class Layout(BaseModel):
     )
     date_order: Annotated[Order | None, BeforeValidator(_lower, json_schema_input_type=str | None)] = None
     decimal_mark: Literal[".", ","] | None = None
+    signs: Literal["as_written", "reversed", "positive", "negative"] | None = None
     sheet: Annotated[list[str] | str | None, BeforeValidator(_listed)] = None
     file_currency: Currency | None = Field(default=None, description="Of rows that do not clearly name one.")
 

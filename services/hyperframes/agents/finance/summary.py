@@ -28,6 +28,10 @@ NoteCode = Literal[
     "negative_rows",  # count, total: credits and refunds, counted
     "voided_rows",  # count, total: left out
     "other_side_rows",  # count, total, column: income in a ledger, or expense among orders, left out
+    "transfer_rows",  # count, total: payments of bills, card repayments and closing entries, left out
+    "breakdown_rows",  # count, total: parts of another row, left out
+    "signs_reversed",  # the file writes spend, or revenue, as negative
+    "negative_total",  # total
     "totals_reconciled",  # count: total rows in the file, left out, that agree with the rows
     "totals_differ",  # count, and for the first of them: line, stated, computed
     "balance_rows",  # count: opening, closing or carried balances, left out

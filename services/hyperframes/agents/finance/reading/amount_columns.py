@@ -5,19 +5,31 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Literal
 
 import polars as pl
 
-from hyperframes.agents.finance.reading.numbers import numeric_share, read_numbers, settle_mark, spell
-from hyperframes.agents.finance.reading.signs import currency_in, currency_of
+from hyperframes.agents.finance.reading.amounts import MORE_TAXES
+from hyperframes.agents.finance.reading.currency_columns import in_report_currency
+from hyperframes.agents.finance.reading.numbers import approximate, numeric_share, spell
+from hyperframes.agents.finance.reading.signs import currency_of
 from hyperframes.agents.finance.reading.table import Table
-from hyperframes.agents.finance.reading.vocabulary import NOT_MONEY, fold, money_kind, rank
+from hyperframes.agents.finance.reading.vocabulary import (
+    MONEY_IN,
+    MONEY_OUT,
+    NOT_MONEY,
+    fold,
+    money_kind,
+    rank,
+)
 from hyperframes.sdk import BadInputError
 
 NOT_REVENUE = r"\b(costs?|cogs|fees?|expenses?|kosten)\b|成本|费用"
-NUMERIC_ROLES = ("quantity", "unit_price", "discount", "tax_rate")
+NUMERIC_ROLES = ("quantity", "unit_price", "discount", "tax_rate", "refund")
 DISCOUNTS = frozenset({"discount", "discount_percent"})
-SECONDARY = r"\b(due|po|purchase order|(check|cheque|batch) total)\b"  # The amount only if nothing else is.
+SURCHARGE = r"\b(fees?|commission|(delivery|service|handling|bank) (charges?|costs?))\b|手续费"
+# The amount only if nothing else is.
+SECONDARY = rf"\b(due|po|purchase order|(check|cheque|batch) total)\b|{SURCHARGE}"
 MAX_CANDIDATES = 12
 
 
@@ -49,11 +61,30 @@ def find_amount(table: Table, given: dict[str, str]) -> dict[str, str]:
     checks = {kind: kinds[kind][0] for kind in ("net", "tax") if len(kinds[kind]) == 1}
     if rate := evidence.named("tax_rate"):
         checks["tax_rate"] = rate
+    refund = evidence.named("refund") if table.role == "orders" else None
+    if refund and not evidence.values[refund].abs().sum():
+        refund = None
     if given.keys() & {"amount", "id_total", "debit", "credit"} or {"net", "tax"} <= given.keys():
         return _missing(checks, given) if "amount" in given or "net" in given else {}
     if given.keys() & {"quantity", "unit_price"}:
         return _product(evidence, given)
-    return _missing(_choose(evidence, kinds, checks | given), given)
+    found = _choose(evidence, kinds, checks | given)
+    # Net sales are already less their refunds.
+    if refund and "amount" in found and money_kind(table.headers[found["amount"]]) != "net":
+        found["refund"] = refund
+    return _missing(found, given)
+
+
+def is_per_document(table: Table, amount: str, keys: list[str]) -> Literal["once", "repeated"] | None:
+    """How a column is written, if it has one value for all the lines of each document."""
+    rows = table.rows.head(5000).select(list(table.headers)).unique().drop_nulls(keys[0])
+    documents = rows.group_by(keys).agg(
+        lines=pl.len(), written=pl.col(amount).count(), amounts=pl.col(amount).drop_nulls().n_unique()
+    )
+    several = documents.filter(pl.col("lines") > 1)
+    if not several.height or (several["amounts"] > 1).sum() > several.height * 0.1:
+        return None
+    return "once" if (several["written"] == 1).all() else "repeated"
 
 
 def _missing(found: dict[str, str], given: dict[str, str]) -> dict[str, str]:
@@ -78,13 +109,7 @@ def _evidence(table: Table, free: list[str]) -> Evidence:
         spelling = spell(cells)
         if numeric_share(spelling) < (0.2 if money_kind(header) == "amount" else 0.5):
             continue
-        try:
-            mark = settle_mark(table, spelling, [])
-        except BadInputError:  # Asked about later, if the column is used.
-            mark = "."
-        evidence.values[column] = read_numbers(spelling, mark, typed=table.typed, role="tax_rate")[
-            "value"
-        ].cast(pl.Float64)
+        evidence.values[column] = approximate(table, spelling)
         if any(not shape.whole for shape in spelling.shapes.values()):
             evidence.fractional.add(column)
         if (
@@ -98,7 +123,8 @@ def _evidence(table: Table, free: list[str]) -> Evidence:
 def _kinds(evidence: Evidence) -> dict[str, list[str]]:
     table = evidence.table
     kinds: dict[str, list[str]] = defaultdict(list)
-    priced = evidence.named("unit_price")
+    # In Amazon's order reports alone, the item price is that of the whole line.
+    priced = None if "amazon-order-id" in table.headers.values() else evidence.named("unit_price")
     for column, header in table.headers.items():
         kind = money_kind(header) or ("amount" if len(header) < 4 and currency_of(header) else "")
         # A month with no credits still has a credit column.
@@ -106,13 +132,29 @@ def _kinds(evidence: Evidence) -> dict[str, list[str]]:
         if column not in evidence.values and not empty_side:
             continue
         per_unit = column == priced and (evidence.named("quantity") or rank("unit_price", header) == 0)
-        if not per_unit and not (table.role == "orders" and re.search(NOT_REVENUE, fold(header))):
+        adjusts = per_unit or column == evidence.named("refund")
+        if not adjusts and not (table.role == "orders" and re.search(NOT_REVENUE, fold(header))):
             kinds[kind].append(column)
+    if ways := _out_and_in(evidence):
+        kinds = defaultdict(
+            list, {kind: [c for c in found if c not in ways] for kind, found in kinds.items()}
+        )
+        kinds["debit"], kinds["credit"] = ways[:1], ways[1:]
     if not evidence.values.keys() & {*kinds["debit"], *kinds["credit"]}:
         kinds["debit"], kinds["credit"] = [], []
     # A tax column of whole numbers such as 19 and 7, or 20%, is a rate or a code unless the sums say otherwise.
     kinds["tax"] = [column for column in kinds["tax"] if not _is_rate(evidence, kinds, column)]
     return kinds
+
+
+def _out_and_in(evidence: Evidence) -> list[str]:
+    """A cash book's two columns, of which each row fills one."""
+    values, headers = evidence.values, evidence.table.headers
+    out, back = ([c for c in values if re.search(way, fold(headers[c]))] for way in (MONEY_OUT, MONEY_IN))
+    if len(out) != 1 or len(back) != 1 or out == back:
+        return []
+    filled = [(values[column] != 0).fill_null(False) for column in out + back]
+    return out + back if (filled[0] ^ filled[1]).sum() > (filled[0] & filled[1]).sum() else []
 
 
 def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bool:
@@ -166,10 +208,18 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
         candidates += kinds[
             "net"
         ]  # With no tax beside them, gross sales may be before discounts and returns.
+    if len(candidates) == 1 and candidates == kinds["loose"]:
+        if _is_surcharge(evidence, candidates[0]):
+            if evidence.named("quantity") and evidence.named("unit_price"):
+                return _product(evidence, {})
+            candidates = [column for column in kinds[""] if column in evidence.fractional] + candidates
+        _refuse_cost_of_each(evidence, candidates[0])
     if candidates:
         return checks | {"amount": _single(evidence, candidates + kinds["debit"][:1] * bool(kinds["credit"]))}
     if "net" in checks and "tax" in checks:
         return checks
+    if "net" in checks and len(kinds["tax"]) > 1:
+        return checks | _taxes(evidence, kinds["tax"])
     if fallback := kinds["net"] or kinds["credit" if evidence.table.role == "orders" else "debit"]:
         return {"amount": _single(evidence, fallback)}
     if evidence.named("quantity") and evidence.named("unit_price"):
@@ -177,6 +227,35 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
     if signed := [column for column in kinds[""] if column in evidence.signed]:
         return {"amount": _single(evidence, signed)}
     raise _no_amount(evidence)
+
+
+def _is_surcharge(evidence: Evidence, column: str) -> bool:
+    return bool(re.search(SURCHARGE, fold(evidence.table.headers[column])))
+
+
+def _refuse_cost_of_each(evidence: Evidence, column: str) -> None:
+    table, quantity = evidence.table, evidence.named("quantity")
+    header = table.headers[column]
+    if fold(header) != "cost" or not quantity or evidence.named("unit_price"):
+        return
+    if (evidence.values[quantity] != 1).any():
+        each = {"quantity": table.headers[quantity], "unit_price": header}
+        raise BadInputError(
+            f"column {header!r} may be that of the row or of each unit. Add {_remedy(table, {'amount': header})} "
+            f"to the input, or {_remedy(table, each)}."
+        )
+
+
+def _taxes(evidence: Evidence, taxes: list[str]) -> dict[str, str]:
+    """Several taxes are added, unless one of the columns already is the others' sum."""
+    values = pl.DataFrame({column: evidence.values[column] for column in taxes})
+    for column in taxes:
+        may_be_sum = len(taxes) > 2 or "total" in fold(evidence.table.headers[column])
+        if may_be_sum and evidence.holds(values[column].fill_null(0), values.drop(column).sum_horizontal()):
+            return {"tax": column}
+    if len(taxes) > len(MORE_TAXES) + 1:
+        raise BadInputError(f"it has {len(taxes)} tax columns and no gross amount. Add a column for that.")
+    return dict(zip(("tax", *MORE_TAXES), taxes, strict=False))
 
 
 def _plain(evidence: Evidence, kinds: dict[str, list[str]]) -> list[str]:
@@ -209,16 +288,17 @@ def _single(evidence: Evidence, candidates: list[str]) -> str:
     distinct = [c for n, c in enumerate(candidates) if not any(evidence.same(c, o) for o in candidates[:n])]
     if len(distinct) == 1:
         return distinct[0]
-    # The same money in two currencies: the column in the report's needs no conversion.
-    home = [c for c in distinct if table.currency and currency_in(table.headers[c]) == table.currency]
-    stems = {
-        re.sub(r"\b([a-z]{3}|in|original|foreign)\b", "", fold(table.headers[c])).strip() for c in distinct
-    }
-    if len(home) == 1 and len(stems) == 1:
-        return home[0]
+    if home := in_report_currency(table, distinct):
+        return home
+    ids = [column for column, header in table.headers.items() if rank("id", header) == 0]
+
+    def remedy(column: str) -> str:
+        repeated = ids and is_per_document(table, column, ids[:1])
+        return _remedy(table, {"id_total" if repeated else "amount": table.headers[column]})
+
     raise BadInputError(
         f"it is unclear which column is the amount: {_examples(table, distinct)}. Add "
-        + " or ".join(_remedy(table, {"amount": table.headers[column]}) for column in distinct[:4])
+        + " or ".join(map(remedy, distinct[:4]))
         + " to the input."
     )
 

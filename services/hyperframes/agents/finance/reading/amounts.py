@@ -1,20 +1,21 @@
 """Each row's amount and currency, from whichever columns make it."""
 
-import re
 from dataclasses import dataclass
 from decimal import Decimal
 
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.direction import mostly_negative
 from hyperframes.agents.finance.reading.numbers import MONEY, Mark, read_numbers, settle_mark, spell
-from hyperframes.agents.finance.reading.signs import SHARED, currency_in, currency_of, unit_in
+from hyperframes.agents.finance.reading.signs import CODES, SHARED, currency_in, currency_of, unit_in
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
+MORE_TAXES = ("tax_2", "tax_3", "tax_4")  # As where state and federal tax each have a column.
 NUMERIC_ROLES = (
     "amount", "id_total", "debit", "credit", "net", "tax", "tax_rate", "quantity", "unit_price", "discount",
-    "discount_percent",
+    "discount_percent", "refund", *MORE_TAXES,
 )  # fmt: skip
 ZERO = pl.lit(Decimal(0), MONEY)
 
@@ -47,7 +48,12 @@ def read_amounts(table: Table, columns: dict[str, str]) -> Amounts:
         *(table.rows[columns[role]].alias(f"{role}_text") for role in parts),
         *(pl.lit(None, MONEY).alias(role) for role in ("net", "tax", "tax_rate") if role not in values),
     )
-    original = cells.select(_original(table, cells, parts).cast(MONEY)).to_series()
+    if more := [role for role in parts if role in MORE_TAXES]:
+        cells = cells.with_columns(tax=sum(map(_or_zero, more), _or_zero("tax")), tax_text=pl.lit("0"))
+    amount = _original(table, cells, [role for role in parts if role not in (*more, "refund")])
+    if "refund" in parts:
+        amount -= _or_zero("refund").abs()
+    original = cells.select(amount.cast(MONEY)).to_series()
     negated = _credits(table, columns, original) if "debit" not in parts else original.is_null() & False
     header = table.headers[columns[parts[0]]]
     unit = unit_in(header, table.title)
@@ -57,7 +63,7 @@ def read_amounts(table: Table, columns: dict[str, str]) -> Amounts:
         if unit != 1 or negated.any()
         else pl.col("original", "net", "tax"),
         "tax_rate",
-        written=_written(parts),
+        written=_written(table, columns, parts),
         named_currency=_currency(table, columns, header, [signs[role] for role in parts]),
     )
     return Amounts(
@@ -84,12 +90,14 @@ def _parts(columns: dict[str, str]) -> list[str]:
     parts = next((roles for roles in options if all(role in columns for role in roles)), None)
     if parts is None:
         raise BadInputError("`columns` leaves no column for the amount. Name one.")
-    discounts = [role for role in ("discount", "discount_percent") if role in columns]
-    return parts + discounts if "quantity" in parts else parts
+    extras = {"unit_price": ("discount", "discount_percent"), "net": MORE_TAXES}.get(parts[0], ())
+    return parts + [role for role in (*extras, "refund") if role in columns]
 
 
 def _formula(table: Table, columns: dict[str, str], parts: list[str]) -> str:
     names = [table.headers[columns[role]] for role in parts]
+    if "refund" in parts:
+        return f"{_formula(table, columns, parts[:-1])} - {names[-1]}"
     if "quantity" in parts:
         return " - ".join([f"{names[1]} * {names[0]}", *names[2:]])
     if parts == ["debit", "credit"]:
@@ -99,10 +107,11 @@ def _formula(table: Table, columns: dict[str, str], parts: list[str]) -> str:
     return " + ".join(names)
 
 
-def _written(parts: list[str]) -> pl.Expr:
+def _written(table: Table, columns: dict[str, str], parts: list[str]) -> pl.Expr:
+    cells = [pl.lit(table.rows[columns[role]]) for role in parts]
     if len(parts) == 1:
-        return pl.col(f"{parts[0]}_text")
-    joined = pl.concat_str([f"{role}_text" for role in parts], separator=" | ", ignore_nulls=True)
+        return cells[0]
+    joined = pl.concat_str(cells, separator=" | ", ignore_nulls=True)
     return pl.when(joined != "").then(joined)
 
 
@@ -153,25 +162,35 @@ def _credits(table: Table, columns: dict[str, str], original: pl.Series) -> pl.S
     reverse = words.DEBIT_SIDE if table.role == "orders" and sided else words.CREDIT_SIDE
     if table.role == "orders" and not sided:
         reverse = words.REFUND_KIND
+    if (cells == "PI").any():  # Sage's purchase invoice and purchase credit. Elsewhere PC is petty cash.
+        reverse += "|^PC$"
     credit = cells.str.contains(f"{reverse}|{words.REFUND_KIND}").fill_null(False)
     signed = (original.filter(credit) < 0).any() or (original.filter(~credit) < 0).sum() > (~credit).sum() / 2
-    return credit & (not signed)
+    return credit & (not signed and not mostly_negative(original.filter(cells.str.contains(words.BILL_KIND))))
+
+
+def _headings(table: Table) -> list[pl.Expr]:
+    """The currency of a section, where a line such as "Currency: USD" stands alone above its rows."""
+    cells = pl.col(list(table.headers))
+    alone = table.rows.select(pl.when(pl.sum_horizontal(cells.is_not_null()) == 1).then(pl.coalesce(cells)))
+    codes = alone.to_series().str.extract(rf"^(?i:currency|währung|devise|moneda|币[种别])?\W*({CODES})\W*$")
+    if not codes.count():
+        return []
+    return [pl.lit(codes.replace({"RMB": "CNY", "EURO": "EUR", "EUROS": "EUR"}).forward_fill())]
 
 
 def _currency(table: Table, columns: dict[str, str], header: str, signs: list[pl.Series]) -> pl.Expr:
     """What the file says of each row: its cell, the header, a currency column, or last the title."""
     sign = pl.coalesce(signs)
     stated: list[pl.Expr] = [pl.lit(currency_in(header), pl.String)]
-    converted = (
-        re.search(words.IN_HOME_CURRENCY, words.fold(header)) and "currency" not in table.layout.columns
-    )
-    if "currency" in columns and not converted:
+    if "currency" in columns:
         cells = table.rows[columns["currency"]]
         values = cells.drop_nulls().unique()
         values = values.filter(~values.str.contains(words.PLACEHOLDER))
         codes = pl.Series([currency_of(value) or value[:20] for value in values], dtype=pl.String)
         column = pl.lit(cells.replace_strict(values, codes, default=None, return_dtype=pl.String))
         stated.insert(0 if "currency" in table.layout.columns else 1, column)
+    stated += _headings(table)
     title = pl.lit(None if table.layout.file_currency else currency_in(table.title), pl.String)
     clear = [pl.when(~named.is_in(list(SHARED))).then(named) for named in (sign, *stated)]
     # A title may say which dollar is meant, but never overrules a sign.

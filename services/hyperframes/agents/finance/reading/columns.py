@@ -2,18 +2,19 @@
 
 import re
 
-import polars as pl
-
 from hyperframes.agents.finance.reading import vocabulary as words
-from hyperframes.agents.finance.reading.amount_columns import find_amount
+from hyperframes.agents.finance.reading.amount_columns import find_amount, is_per_document
+from hyperframes.agents.finance.reading.currency_columns import currency_column
 from hyperframes.agents.finance.reading.dates import date_share
-from hyperframes.agents.finance.reading.signs import currency_of
+from hyperframes.agents.finance.reading.direction import is_two_way
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.agents.finance.reading.vocabulary import fold, is_code, rank
+from hyperframes.agents.finance.reading.voids import voided_by
 from hyperframes.sdk import BadInputError
 
 ITEM_ROLES = ("quantity", "unit_price")
-COMMON_ROLES = ("date", "id", "currency", "campaign", "status", "side")
+COMMON_ROLES = ("date", "id", "campaign", "status", "side")
+PRICED_ROLES = ("id_total", "amount", "debit", "credit", "unit_price", "net")
 
 
 def find_columns(table: Table) -> dict[str, str]:
@@ -23,6 +24,9 @@ def find_columns(table: Table) -> dict[str, str]:
     own = ("customer", "region") if table.role == "orders" else ("vendor", "category")
     refused = {role for role, header in table.layout.columns.items() if not header}
     columns |= {role: column for role, column in find_amount(table, columns).items() if role not in refused}
+    priced = next((columns[role] for role in PRICED_ROLES if role in columns), None)
+    if priced and "currency" not in {*columns, *refused} and (currency := currency_column(table, priced)):
+        columns["currency"] = currency
     for role in (*COMMON_ROLES, *own):
         if role not in columns and role not in refused:
             free = [column for column in table.headers if column not in columns.values()]
@@ -42,16 +46,11 @@ def _repeats_per_id(table: Table, columns: dict[str, str]) -> bool:
     whole = re.search(f"{words.INVOICE}|{words.ORDERED}|document|grand", fold(header))
     if "line" in fold(header) or not (whole or (itemised and "total" in fold(header))):
         return False
-    rows = table.rows.head(5000).select(list(table.headers)).unique().drop_nulls(columns["id"])
-    amount = pl.col(columns["amount"])
     keys = [columns[role] for role in ("id", "vendor") if role in columns]
-    documents = rows.group_by(keys).agg(
-        lines=pl.len(), written=amount.count(), amounts=amount.drop_nulls().n_unique()
-    )
-    several = documents.filter(pl.col("lines") > 1)
-    if not several.height or (several["amounts"] > 1).sum() > several.height * 0.1:
+    written = is_per_document(table, columns["amount"], keys)
+    if not written:
         return False
-    if itemised and "total" in fold(header) and (whole or (several["written"] == 1).all()):
+    if itemised and "total" in fold(header) and (whole or written == "once"):
         return True
     given = table.layout.columns
     raise BadInputError(
@@ -83,10 +82,15 @@ def _best(table: Table, role: str, free: list[str]) -> str | None:
         for column in free
         if (place := rank(role, table.headers[column])) is not None and _suits(table, role, column, place)
     ]
+    if role == "id" and not (ranked and table.role != "orders"):
+        # A shop numbers its orders #1001 on every line, under any header.
+        numbered = (c for c in free if table.sample[c].str.contains(r"^#\d+$").fill_null(False).all())
+        if column := next(numbered, None):
+            return column
     if ranked:
         return min(ranked, key=lambda pair: pair[0])[1]
-    if role == "id":
-        return next((c for c in free if table.sample[c].str.contains(r"^#\d+$").fill_null(False).all()), None)
+    if role == "side":
+        return next((c for c in free if _marks_credits(table, c)), None)
     return _unnamed_date(table, free) if role == "date" else None
 
 
@@ -117,13 +121,6 @@ def _suits(table: Table, role: str, column: str, place: int) -> bool:
     if role == "date":
         # A column that is plainly the date keeps the role with unreadable cells, so that they are reported.
         return date_share(cells) >= 0.5 or (place < 4 and not sample.str.contains(r"^\D*$|^\d\d?$").all())
-    if role == "currency":
-        # An unknown currency must reach the rate look-up and fail there. "Valuta" may be a date, though.
-        return (
-            not sample.str.contains(r"\d").any()
-            or "currenc" in fold(table.headers[column])
-            or any(map(currency_of, sample.unique()))
-        )
     if role == "status":
         return _voids(table, column) or "status" in fold(table.headers[column])
     if role == "side":
@@ -133,25 +130,20 @@ def _suits(table: Table, role: str, column: str, place: int) -> bool:
             return sided or is_two_way(values)
         # Under a mere "Type", C may be a cheque, and an order's "Credit" a card.
         credits = words.REFUND_KIND if table.role == "orders" else f"{words.REFUND_KIND}|^(?:cr|credit)$"
-        return is_two_way(values) or bool(values.str.contains(credits).any())
+        return is_two_way(values) or bool(values.str.contains(f"{credits}|{words.BILL_KIND}").any())
     return True
 
 
-def is_two_way(cells: pl.Series) -> bool:
-    return all(cells.str.contains(way).any() for way in (words.INCOME, words.EXPENSE))
-
-
-def voided(table: Table, column: str) -> pl.Series:
-    cells = table.rows[column]
-    flag = re.search(words.VOID_FLAG_HEADER, fold(table.headers[column]))
-    values = cells.drop_nulls().unique()
-    pattern = words.VOID_ALONE if rank("status", table.headers[column]) == 1 else words.VOID  # 1: remarks
-    voids = values.filter(values.str.contains(f"{pattern}|{words.YES}" if flag else pattern))
-    return cells.is_in(voids.implode()).fill_null(False)
+def _marks_credits(table: Table, column: str) -> bool:
+    """A card statement puts CR beside a credit, in a column with no header."""
+    if not re.fullmatch(r"column \d+", table.headers[column]):
+        return False
+    cells = table.rows[column].drop_nulls()
+    return len(cells) > 0 and cells.str.contains(r"(?i)^[cd]r\.?$").all()
 
 
 def _voids(table: Table, column: str) -> bool:
-    return bool(voided(table, column).any())
+    return bool(voided_by(table, column).any())
 
 
 def _unnamed_date(table: Table, free: list[str]) -> str | None:

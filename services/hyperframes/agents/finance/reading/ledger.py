@@ -8,12 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
-from hyperframes.agents.finance.reading.amounts import NUMERIC_ROLES, Amounts, read_amounts
-from hyperframes.agents.finance.reading.columns import date_columns, find_columns, is_two_way, voided
+from hyperframes.agents.finance.reading.amounts import MORE_TAXES, NUMERIC_ROLES, Amounts, read_amounts
+from hyperframes.agents.finance.reading.columns import date_columns, find_columns
 from hyperframes.agents.finance.reading.dates import read_dates
+from hyperframes.agents.finance.reading.direction import other_side, settle_direction
 from hyperframes.agents.finance.reading.numbers import Mark
 from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
 from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
+from hyperframes.agents.finance.reading.voids import find_voided
 from hyperframes.agents.finance.request import Layout, Order
 from hyperframes.agents.finance.summary import FileRole
 from hyperframes.agents.finance.tables.files import read_grids
@@ -48,6 +50,7 @@ class Ledger:
     date_order: Order | None
     decimal_mark: Mark
     unit: Decimal
+    signs_reversed: bool
     reconciled: int
     mismatches: list[Mismatch]
 
@@ -68,8 +71,10 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
     rows, order = _typed(table, columns, amounts)
     totals = find_totals(rows, _text_cells(table, columns))
     rows = rows.with_columns(totals.reasons)
-    _check(table, columns, rows, amounts.formula)
-    used = {role: table.headers[column] for role, column in columns.items()} | {"amount": amounts.formula}
+    _check(table, columns, rows)
+    rows, signs_reversed = settle_direction(table, columns, rows)
+    used = {role: table.headers[column] for role, column in columns.items() if role not in MORE_TAXES}
+    used["amount"] = amounts.formula
     return Ledger(
         upload=upload,
         layout=layout,
@@ -81,6 +86,7 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
         date_order=order,
         decimal_mark=amounts.decimal_mark,
         unit=amounts.unit,
+        signs_reversed=signs_reversed,
         reconciled=totals.reconciled,
         mismatches=totals.mismatches,
     )
@@ -128,14 +134,11 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         group=text("category", "region"),
         campaign=text("campaign"),
         negated=amounts.negated,
-        voided=text("vendor").str.contains(words.VOID_ALONE).fill_null(False)
-        | (voided(table, columns["status"]) if "status" in columns else False),
         filled=pl.sum_horizontal(pl.col(list(table.headers)).is_not_null()),
-        other_side=_other_side(table, columns),
+        other_side=other_side(table, columns),
         repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
     ).hstack(amounts.rows)
-    if "status" in columns and rows["voided"].any():
-        rows = _with_reversals_voided(rows, table.rows[columns["status"]])
+    rows = rows.with_columns(voided=find_voided(table, columns, rows))
     rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "other_side", "filled")
     if "id_total" in columns:
         document = pl.struct("id", "party") if "vendor" in columns else pl.col("id")
@@ -145,24 +148,6 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
             original=pl.when(~later).then("original"),
         )
     return rows, order
-
-
-def _with_reversals_voided(rows: pl.DataFrame, status: pl.Series) -> pl.DataFrame:
-    """The entry that reverses a voided row goes with it, or the amount would come off twice."""
-    undone = rows.filter("voided").select(pl.struct("party", original=-pl.col("original"))).to_series()
-    reversal = pl.struct("party", "original").is_in(undone.implode()) & status.str.contains(words.REVERSAL)
-    return rows.with_columns(voided=pl.col("voided") | reversal.fill_null(False))
-
-
-def _other_side(table: Table, columns: dict[str, str]) -> pl.Expr:
-    """In a cash book, income is no part of spend, nor expense of revenue."""
-    if "side" not in columns or not is_two_way(table.rows[columns["side"]]):
-        return pl.lit(False)
-    return (
-        pl.col(columns["side"])
-        .str.contains(words.EXPENSE if table.role == "orders" else words.INCOME)
-        .fill_null(False)
-    )
 
 
 def _reasons(rows: pl.DataFrame) -> pl.Series:
@@ -211,9 +196,9 @@ def _reason(usual: float) -> pl.Expr:
     )  # fmt: skip
 
 
-def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame, formula: str) -> None:
+def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
     """Refuse readings under which the total would mean nothing."""
-    counted = rows.select("sheet", "date", "original", "negated").filter(rows["reason"].is_null())
+    counted = rows.select("sheet", "date").filter(rows["reason"].is_null())
     unread = table.rows.filter(rows["reason"].is_not_null() & rows["date"].is_null()).head(1000)
     for line, *cells in unread.select("line", *table.headers).rows():
         if is_header(tuple(cells), table.layout):
@@ -231,24 +216,3 @@ def _check(table: Table, columns: dict[str, str], rows: pl.DataFrame, formula: s
         )
         if spans["first"].has_nulls() or any(a[2] >= b[1] for a, b in pairwise(spans.rows())):
             raise which_sheet(table, "whose dates do not show that they hold different rows")
-    _check_sides(table, columns, counted, formula)
-
-
-def _check_sides(table: Table, columns: dict[str, str], counted: pl.DataFrame, formula: str) -> None:
-    if table.layout.columns.keys() & {"debit", "credit", "side"} or not counted.height:
-        return
-    if counted["original"].sum() <= 0 and {"debit", "credit"} <= columns.keys():
-        debit, credit = table.headers[columns["debit"]], table.headers[columns["credit"]]
-        raise BadInputError(
-            f"{formula} comes to {counted['original'].sum():.2f}, so it is unclear which side is meant. Add "
-            f"{table.option('columns', {'debit': debit, 'credit': None})} to the input to count one side, "
-            f"{table.option('columns', {'debit': credit, 'credit': debit})} to swap them, or "
-            f"{table.option('columns', {'debit': debit, 'credit': credit})} to keep this."
-        )
-    if counted["original"].sum() <= 0 and counted["negated"].any():
-        side = table.headers[columns["side"]]
-        raise BadInputError(
-            f"the rows that column {side!r} marks as credits cancel or outweigh the others. Add "
-            f"{table.option('columns', {'side': None})} to the input to take amounts as written, or "
-            f"{table.option('columns', {'side': side})} to subtract them."
-        )

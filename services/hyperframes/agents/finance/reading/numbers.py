@@ -168,6 +168,20 @@ def _doubt(table: Table, spelling: Spelling, found: str) -> BadInputError:
     )
 
 
+def rough_numbers(table: Table, cells: pl.Series) -> pl.Series | None:
+    """Floats, good enough to compare columns by and never summed. None if few cells are numbers."""
+    spelling = spell(cells)
+    return approximate(table, spelling) if numeric_share(spelling) >= 0.5 else None
+
+
+def approximate(table: Table, spelling: Spelling) -> pl.Series:
+    try:
+        mark = settle_mark(table, spelling, [])
+    except BadInputError:  # Asked about later, if the column is used.
+        mark = "."
+    return read_numbers(spelling, mark, typed=table.typed, role="tax_rate")["value"].cast(pl.Float64)
+
+
 def read_numbers(spelling: Spelling, mark: Mark, *, typed: bool, role: str) -> pl.DataFrame:
     """`value` (null if unreadable) and the `currency` that the cell names."""
     verdicts = []

@@ -30,10 +30,13 @@ CODES = "USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF
 IN_TEXT = (
     rf"(?<![A-Z])(?:{CODES}|(?:US|CA?|AU?|NZ|S|HK|NT|R)\$|ZŁ)(?![A-Z])|[£€₹$¥]|人民币|[美欧日港]元|英镑|港币"
 )
+_MONEY = rf"(?:[£$€]|\b(?:{CODES.lower()}))"
 UNITS = (
-    (r"百万元|\b(in |mio\.? ?)millions\b|\bmio\b|[£$€] ?m\b", Decimal(10**6)),
-    (r"万元|萬元", Decimal(10**4)),
-    (r"千元|\bin thousands\b|\(thousands\)|\b[tk](eur|usd|gbp|chf|sek)\b|\btsd\b|[£$€] ?k\b|\b[kt]€", Decimal(1000)),
+    (rf"百万|(\b[ie]n |\(|{_MONEY} ?)(millions?|millionen|millones)\b", Decimal(10**6)),
+    (rf"\bmio\b|{_MONEY} ?mn?\b|\bm(€|eur\b)", Decimal(10**6)),
+    (r"[万萬]元|[(（:：][万萬]", Decimal(10**4)),
+    (rf"千元|(\b[ie]n |\(|{_MONEY} ?)(thousands?|milliers|tausend|migliaia|miles de)\b|\btsd\b", Decimal(1000)),
+    (rf"\b[tk](eur|usd|gbp|chf|sek|kr)\b|{_MONEY} ?k\b|\b[kt]€", Decimal(1000)),
     (r"(?<![\d,.'’ ]) ?['’]?(?<![\d,.])000['’]?s?(?![\d,.])", Decimal(1000)),
 )  # fmt: skip
 
@@ -69,10 +72,15 @@ def unit_in(header: str, title: str) -> Decimal:
     """What one unit of a column is worth: 1000 for `£'000`, 0.01 for `amount_cents`."""
     if re.search(r"\b(cents|pence|centimes)\b|[(（]分[)）]", f"{fold(header)} {header}"):
         return Decimal("0.01")
+    if "micros" in fold(header).split():
+        return Decimal("0.000001")
     # A title counts only where it states a unit: "payments over £25k" and "超过5万元" state none.
     stated = re.findall(
         r"(?:单位|單位|\b(?:amounts?|figures|values|beträge|angaben|in)\b)[^\d\n]*(?:000)?", title.lower()
     )
     stated = [text for text in stated if not re.search(r"over|above|über", text)]
+    stated += re.findall(
+        rf"{_MONEY} ?['’]?(?:000s?|thousands?|millions?|k)\b|\b[tk](?:€|eur\b)", title.lower()
+    )
     texts = [header.lower(), *stated]
     return next((unit for text in texts for pattern, unit in UNITS if re.search(pattern, text)), Decimal(1))

@@ -15,7 +15,10 @@ from hyperframes.sdk import BadInputError
 
 HEADER_SEARCH_ROWS = 60
 SAMPLE_ROWS = 400
-DATA_CELL = re.compile(r"[\W\d]*\d[\W\d]*|.*\d[-/.]\d+[-/.]\d.*")
+DATA_CELL = re.compile(
+    r"[\W\d]*\d[\W\d]*|.*\d[-/.]\d+[-/.]\d.*|\d\d?[-/ ]\w{3}[-/ ]\d+|(?i:\W*\d[\W\d]*[cd]r\.?)"
+)
+FOOTNOTE = r"(?i)^\W*(?:notes?\W+)?(?:all )?(?:amounts|figures|values|beträge|angaben|单位)"
 Cells = tuple[str | None, ...]
 
 
@@ -118,6 +121,11 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
     body = grid.rows.slice(end)
     units = [cell for cell in lines[end] if cell] if end < len(lines) else []
     stated = [f"amounts in {cell}" for cell in units if cell != "-"] if all(map(_is_unit, units)) else []
+    stated += [
+        cell
+        for line in body.tail(10).select(grid.cells).rows()
+        if sum(map(bool, line)) == 1 and re.search(FOOTNOTE, cell := max(line, key=bool))
+    ]
     width = max(top["fields"][start:end], default=0)
     headers: dict[str, str] = {}
     for index, (column, cell) in enumerate(zip(grid.cells, cells, strict=True), 1):
@@ -168,12 +176,21 @@ def _header(lines: list[Cells], layout: Layout) -> tuple[int, int, Cells]:
         scores.append(len(_roles(line, layout)) - _data_cells(line) / 2)
     at = max(range(len(scores)), key=lambda n: (scores[n] if widths[n] > 1 else 0, -n))
     if scores[at] < 1.5:
+        # A summary leaves the cell over its names empty.
+        for n, line in enumerate(lines[: max(len(scores), 1)]):
+            if widths[n] == 1 and not line[0] and fold(max(line, key=bool) or "") in ("total", "amount"):
+                return n, n + 1, line
         at = next(n for n, width in enumerate(widths) if width >= max(widths) * 0.7)
         if _data_cells(lines[at]) and not _roles(lines[at], layout) & {"named"}:
             return at, at, (None,) * len(lines[at])
     for upper in (at, at - 1):
         pair = lines[upper : upper + 2] if upper >= 0 else []
-        if len(pair) == 2 and widths[upper] > 1 and not any(map(_data_cells, pair)):
+        if (
+            len(pair) == 2
+            and widths[upper] > 1
+            and not any(map(_data_cells, pair))
+            and not _is_caption(pair[0])
+        ):
             # Merged cells: "Date" over nothing, beside "Amount" over "Net" and "Tax".
             stacked = tuple(" ".join(filter(None, cells)) or None for cells in zip(*pair, strict=True))
             merged = tuple(
@@ -182,6 +199,10 @@ def _header(lines: list[Cells], layout: Layout) -> tuple[int, int, Cells]:
             if len(_roles(merged, layout)) > max(scores) and _roles(pair[1], layout) & {"money"}:
                 return upper, upper + 2, merged
     return at, at + 1, lines[at]
+
+
+def _is_caption(line: Cells) -> bool:
+    return any(re.search(r"[:：]\s*\S", cell or "") for cell in line)
 
 
 def _data_cells(line: Cells) -> int:
@@ -195,10 +216,12 @@ def _roles(line: Cells, layout: Layout) -> set[str]:
     for cell in line:
         if not cell or len(cell) > 100:
             continue
+        if DATA_CELL.fullmatch(cell) and fold(cell) not in named:
+            continue
         if role := named.get(fold(cell)):
             roles |= {"named", role, "money"}
         elif kind := money_kind(cell) or ("amount" if len(cell) < 4 and currency_of(cell) else ""):
             roles |= {"money", kind} if kind in ("net", "tax", "debit", "credit") else {"money"}
-        elif not DATA_CELL.fullmatch(cell):
+        else:
             roles |= set([role for role in ROLES if rank(role, cell) is not None][:1])
     return roles

@@ -14,6 +14,7 @@ import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
 from hyperframes.agents.finance.reading.numbers import MONEY
+from hyperframes.agents.finance.reading.outline import find_outline
 
 MICRO, CENT = 10**6, 10**4
 FOOTER_ROWS = 50
@@ -24,6 +25,8 @@ LABELS = (
     ("phrased", words.TOTAL_PHRASE),
     ("worded", words.TOTAL_WORD),
     ("balance", words.BALANCE_LABEL),
+    ("carried", words.CARRIED_BALANCE),
+    ("part", words.PART_LABEL),
     ("statistic", words.FOOTER_LABEL),
 )
 
@@ -55,9 +58,40 @@ class Totals:
 def find_totals(rows: pl.DataFrame, cells: pl.DataFrame) -> Totals:
     """`rows` are typed, with the `reason` found so far; `cells` is their text, less the numbers."""
     rows = rows.with_row_index("at").with_columns(_looks(rows, cells))
-    if rows["look"].null_count() == rows.height:
-        return Totals(rows["reason"], 0, [])
-    rows = _mark_footers(rows)
+    if rows["look"].count():
+        rows = _without_doubted(_mark_footers(rows))
+    totals = _reconcile(rows)
+    stated = {int(mismatch.stated * MICRO) for mismatch in totals.mismatches}
+    payments = rows.select("at", "original", "date", "id", "party", "group", "campaign")
+    sums, parts = find_outline(payments.filter(totals.reasons.is_null()), stated)
+    parts = parts or _summary_below(rows, totals.reasons)
+    if not sums and not parts:
+        return totals
+    is_sum, is_part = (pl.col("at").is_in(pl.Series(at, dtype=pl.UInt32).implode()) for at in (sums, parts))
+    return _reconcile(
+        rows.with_columns(
+            look=pl.when(is_sum).then(Look.TOTAL).when(is_part).then(Look.BREAK).otherwise("look"),
+            reason=pl.when(is_part).then(pl.lit("breakdown")).otherwise("reason"),
+        )
+    )
+
+
+def _summary_below(rows: pl.DataFrame, reasons: pl.Series) -> list[int]:
+    """Where there are no dates to tell by: rows below the total that come to that total again."""
+    if rows["date"].count() or (reasons == "total").sum() != 1:
+        return []
+    total = rows.filter(reasons == "total").row(0, named=True)
+    above, below = (
+        rows.filter(reasons.is_null(), side(total["at"])) for side in (pl.col("at").lt, pl.col("at").gt)
+    )
+    return (
+        below["at"].to_list()
+        if above["original"].sum() == below["original"].sum() == total["original"]
+        else []
+    )
+
+
+def _without_doubted(rows: pl.DataFrame) -> pl.DataFrame:
     trial = rows.head(TRIAL_ROWS)
     if rows.height > 2 * TRIAL_ROWS and (trial["look"] == Look.PARTIAL).sum() > 100:
         # Gaps in a large file are seldom subtotals, and its first rows show that at little cost.
@@ -66,11 +100,14 @@ def find_totals(rows: pl.DataFrame, cells: pl.DataFrame) -> Totals:
             pl.col("at") < rows.height - FOOTER_ROWS
         )
         rows = rows.with_columns(look=pl.when(~cleared).then("look"))
+    counted = pl.Series(_doubted(rows, _runs(rows)), dtype=pl.UInt32)
+    return rows.with_columns(look=pl.when(~pl.col("at").is_in(counted.implode())).then("look"))
+
+
+def _reconcile(rows: pl.DataFrame) -> Totals:
+    if not (rows["look"] < Look.BREAK).any():
+        return Totals(rows["reason"], 0, [])
     runs = _runs(rows)
-    counted = _doubted(rows, runs)
-    if counted:
-        rows = rows.with_columns(look=pl.when(~pl.col("at").is_in(counted)).then("look"))
-        runs = _runs(rows)
     last = rows.filter(pl.col("original").is_not_null() & (pl.col("reason") != "footer").fill_null(True))[
         "at"
     ].last()
@@ -133,10 +170,13 @@ def _label(usual: list[str], lacking: pl.Expr) -> pl.Expr:
     )
     undated = pl.col("date").is_null()
     balance = pl.col("balance") & nobody & (pl.col("id").is_null() | pl.col("party").is_not_null() | lacking)
+    balance |= pl.col("carried") & pl.col("id").is_null()
+    part = pl.col("part") & undated & pl.col("id").is_null() & pl.col("original").is_not_null()
     footer = pl.col("statistic") & undated & (lacking if "date" in usual else nobody) & ~pl.col("labelled")
     footer &= nobody & (pl.col("id").is_null() | pl.col("id").str.contains(words.FOOTER_LABEL))
     footer &= pl.col("original").is_not_null()
-    return pl.when(balance).then(pl.lit("balance")).when(footer).then(pl.lit("footer")).alias("label")
+    label = pl.when(balance).then(pl.lit("balance")).when(footer).then(pl.lit("footer"))
+    return label.when(part).then(pl.lit("breakdown")).alias("label")
 
 
 def _look(usual: list[str], lacking: pl.Expr) -> pl.Expr:
@@ -180,9 +220,10 @@ def _mark_footers(rows: pl.DataFrame) -> pl.DataFrame:
     """Undated figures set apart below the last dated row, such as a summary by category, are not payments."""
     look, step = pl.col("look"), pl.col("line").cast(pl.Int64).diff()
     below = pl.col("date").is_null().cast(pl.Int8).cum_min(reverse=True).over("sheet").cast(pl.Boolean)
-    apart = below & (look.is_in([Look.TOTAL, Look.BARE, Look.BREAK]) | (step > step.median())).fill_null(
-        False
-    )
+    # Where dates are written once for several payments, a gap alone sets nothing apart.
+    ditto = (~below & pl.col("date").is_null() & (look == Look.LAST) & pl.col("party").is_not_null()).any()
+    gap = (step > step.median()) & ~(ditto & pl.col("party").is_not_null())
+    apart = below & (look.is_in([Look.TOTAL, Look.BARE, Look.BREAK]) | gap).fill_null(False)
     figure = below & (look > Look.LIKELY) & (look < Look.BREAK)
     original = pl.col("original")
     restated = (original.filter(figure).sum() == original.filter(pl.col("date").is_not_null()).sum()) & (
@@ -192,7 +233,9 @@ def _mark_footers(rows: pl.DataFrame) -> pl.DataFrame:
     reason = pl.when(footer).then(pl.lit("footer")).otherwise("reason")
     rows = rows.with_columns(reason=reason)
     return rows.with_columns(
-        look=pl.when(pl.col("reason").is_in(["footer", "balance"])).then(Look.BREAK).otherwise(look)
+        look=pl.when(pl.col("reason").is_in(["footer", "balance", "breakdown"]))
+        .then(Look.BREAK)
+        .otherwise(look)
     )
 
 

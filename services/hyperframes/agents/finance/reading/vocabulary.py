@@ -17,7 +17,7 @@ CODE = (
 DATE = r"\b(date|dated|data|dato|fecha|dt|day|pvm|paiva)\b|datum|date\b|dato\b|日期"
 RATE = r"%|\b(rate|percent|percentage|pct|taux|aliquota|taxa|stawka|tarief|tipo|kurs)\b|(?<!um)satz|率"
 TAX = (
-    r"\b(tax|taxes|vat|gst|hst|mwst|ust|vst|tva|iva|btw|moms|mva|alv|dph|impuestos?|impost[aeo]s?|podatek)\b"
+    r"\b(tax|taxes|vat|[csi]?gst|[hpq]st|mwst|ust|vst|tva|iva|btw|moms|mva|alv|dph|impuestos?|impost[aeo]s?|podatek)\b"
     r"|steuer|mwst|^ust|btw|税|稅"
 )
 AMOUNT = (
@@ -26,7 +26,7 @@ AMOUNT = (
 )
 LOOSE_AMOUNT = (
     r"\b(value|cost|costs|spend|spent|spending|expenditure|expenses?|paid|payments?|charge|charges|fee|"
-    r"revenue|sales|turnover|income|price|valeur|valor|valore|wert|waarde|wartosc|cout|coste|costo|custo|"
+    r"actuals?|billed|invoiced|charged|revenue|sales|turnover|income|price|valeur|valor|valore|wert|waarde|wartosc|cout|coste|costo|custo|"
     r"kosten|koszt|gasto|depenses?|spesa|ausgaben?|umsatz|omzet|ventas|ventes|preis|prix|precio|prezzo|"
     r"preco|prijs|cena)\b|preis|费用|花费|消耗|支出|销售额|收入|实付|价格|款项"
 )
@@ -34,7 +34,9 @@ NOT_MONEY = (
     rf"{CODE}|{DATE}|{RATE}|\b(balance|saldo|solde|budget|budgeted|outstanding|remaining|running|cumulative|"
     r"ytd|limit|threshold|contract|discount|rabatt|remise|descuento|sconto|korting|quantity|qty|units?|items|"
     r"count|hours|weight|type|category|centre|center|area|method|status|terms|year|period|month|currency|"
-    r"account|name|description|words|profit|margin|shipping|freight|tip|refunded|time|days|card$)\b|余额|餘額|预算|"
+    r"account|name|description|words|profit|margin|shipping|freight|tip|refunded|time|days|card$|"
+    r"estimated?|planned|forecast|target|quoted|variance|avg|average|(cost|price) per|conv|conversions?|"
+    r"clicks|impressions|views|kg|lbs|miles|km|litres)\b|余额|餘額|预算|"
     r"数量|类型|类别|方式|大写|累计|折扣"
 )
 NOT_A_NAME = (
@@ -48,6 +50,38 @@ INVOICE = r"invoice|\binv\b|rechnung|factu|fattura|fatura|faktur|发票|發票|�
 POSTED = r"transaction|\btrans?\b|\btxn\b|post|book|buchung|boek|comptab|contab|交易|记账|入账"
 NOT_THE_DATE = (
     r"due|fallig|echeance|vencim|scadenza|verval|forfall|termin|到期|birth|expir|updat|modif|\bend\b"
+)
+
+NOT_THE_STATUS = (
+    r"vendor|supplier|customer|mail|deliver|ship|sync|export|match|\b(tax|vat|fee|qty|quantity|amount)\b"
+)
+CURRENCY = (
+    r"currenc|\b(ccy|l? ?curr|cur|crcy|waers|devise|monnaie|moneda|divisa|moeda|valuta|munt|waluta|mena|wkz)\b|"
+    r"wa?e?hrung|币种|币别|货币|幣別|幣種|貨幣"
+)
+NOT_A_CURRENCY = rf"{AMOUNT}|{RATE}|\bvalue\b"
+# What tells apart a file's two amounts, and their two currency columns.
+CURRENCY_QUALITIES = (
+    ("home", r"\b(base|basis|local|home|reporting|functional|company|lc|lcy|l ?curr|converted|equivalent)\b|"
+        r"hausw|本位|本币|折合|折算"),
+    ("foreign", r"\b(foreign|original|source|fx|fc)\b|fremdw|外币"),
+    ("document", r"\b(doc|document|transaction|txn|invoice)\b|belegw|原币"),
+    ("billing", r"\b(billing|billed|settlement|settled|account)\b|结算"),
+    ("payment", r"\b(payment|paid)\b"),
+)  # fmt: skip
+CURRENCY_QUALITY = (
+    r"\b((?!net|tax|vat|due|fee)[a-z]{3}|in|curr|currency|original|foreign|source|document|transaction|local|base|"
+    r"home|billing|lc)\b"
+)
+BALANCE = r"\b(balance|saldo|solde|kontostand)\b|余额|餘額"
+OF_AN_ACCOUNT = r"\b(iban|bic|sort code|signed|local cur)|auftragskonto|valutadatum|wertstellung"
+MONEY_OUT = (
+    r"\b(withdrawals?|(money|paid|cash) out|^out$|outflows?|outgoings?|spent|expenses?|expenditure|ausgaben?|"
+    r"ausgang|depenses?|gastos?|uscite|despesas?|uitgaven)\b|支出"
+)
+MONEY_IN = (
+    r"\b(deposits?|(money|paid|cash) in|^in$|inflows?|incomings?|received|receipts|income|einnahmen?|eingang|"
+    r"recettes?|ingresos?|entrate|receitas?|inkomsten)\b|收入|存入"
 )
 
 RUN_TOGETHER = (
@@ -65,7 +99,7 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         rf"^(?=.*({INVOICE}|{ORDERED}))(?=.*({DATE}|时间|\b(on|at)\b))",
         DATE,
         r"\b(timestamp|datetime|time|when|created|posted|paid|issued|valuta|tag|jour|dia|giorno)\b|时间|時間",
-        r"\b(month|period|monat|mois|mes|mese|maand|periode|periodo)\b|月份|期间|年月",
+        r"\b(month|period|starts|monat|mois|mes|mese|maand|periode|periodo)\b|月份|期间|年月",
     )),
     "vendor": (NOT_A_NAME, (
         r"supplier|vendor|payee|creditor|lieferant|kreditor|fournisseur|proveedor|fornitor|fornecedor|"
@@ -73,8 +107,9 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"供应商|供應商|销方|销售方|銷方|供货|收款方|收款人|收款单位|厂商|廠商",
         r"merchant|beneficia|recipient|paid to|pay to|seller|contractor|provider|counter ?party|empfanger|"
         r"begunstig|tegenpartij|prestataire|tiers|tercero|kontrahent|sprzedawca|odbiorca|mottagare|"
-        r"geschaftspartner|商户|商家|卖方|对方|往来单位",
-        r"^(name|name 1|nom|nombre|nome|naam|nazwa|party|partner|contact|company|company name|business name|firma|"
+        r"geschaftspartner|beguenstig|empfaenger|partner.* name|contact name|商户|商家|卖方|对方|往来单位",
+        r"^(name|name 1|nom|nombre|nome|naam|nazwa|party|naam omschrijving|partner|contact|company|"
+        r"company name|business name|firma|"
         r"empresa|societe|azienda|bedrijf|razon social|raison sociale|ragione sociale|名称|单位名称|公司名称|公司)$",
     )),
     "customer": (NOT_A_NAME, (
@@ -106,34 +141,32 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"^((payment|check|cheque|receipt|bill|our) )?(id|ref|reference|referenz|referencia|number|no|nr|num)$|"
         r"^(单号|编号)$",
     )),
-    "currency": (rf"{AMOUNT}|{RATE}|\b(value|base|local|home|reporting|functional)\b|hausw|本位", (
-        r"currenc|\b(ccy|curr|cur|devise|monnaie|moneda|divisa|moeda|valuta|munt|waluta|mena|wkz)\b|"
-        r"wa?e?hrung|币种|币别|货币|幣別|幣種|貨幣",
-    )),
     "campaign": (rf"{DATE}|{AMOUNT}|\b(type|status|budget|cost|spend)\b", (
         r"campaign|kampagne|campagn[ea]|campana|campanha|kampan|活动|活動",
     )),
-    "status": ("", (
+    "status": (NOT_THE_STATUS, (
         r"\b(status|state|statut|etat|estado|stato|situacao|void|voided|cancell?ed|storniert|storno)\b|"
-        r"status|状态|狀態|作废",
+        r"status|stornodatum|状态|狀態|作废",
         r"\b(notes?|memo|comments?|remarks?|bemerkung|remarque)\b|备注",
     )),
     "side": (r"pay|card|method|account", (
         r"^(d ?c|c ?d|dr ?cr|cr ?dr|s ?h|debit (or )?credit|credit (or )?debit|soll haben|af bij|sens)\b|"
-        r"^cdt dbt|借贷|方向|^收 ?支|^(income expense|in out|direction)$",
-        r"^((transaction|document|doc|invoice|entry|order) )?type$|^(belegart|typ|tipo|类型|单据类型)$",
+        r"^cdt dbt|^shkzg$|借贷|方向|^收 ?支|^(income expense|in out|direction)$",
+        r"^((transaction|trans|txn|document|doc|invoice|bill|voucher|vch|entry|record|order) )?type$|"
+        r"^(belegart|belegtyp|typ|source|details|类型|单据类型|(tipo|type)( d[ei])?( (documento?|piece))?)$",
     )),
     "quantity": ("price|cost", (
         r"\b(quantity|qty|units|menge|anzahl|stuck|quantite|qte|cantidad|unidades|quantita|qta|quantidade|"
         r"qtde?|aantal|ilosc|antal|pcs|pieces|^count$|^items$|stk|szt)\b|数量|數量|件数",
     )),
     "unit_price": (r"total", (
-        r"unit (price|cost)|(price|cost) (each|per)|item price|einzelpreis|stuckpreis|prix unit|precio unit|"
+        r"unit (price|cost|amount)|(price|cost) (each|per)|item price|einzelpreis|stuckpreis|prix unit|precio unit|"
         r"prezzo unit|(preco|valor) unit|stu[kc]s?prijs|eenheidsprijs|cena jedn|单价|單價",
         r"^(price|rate|preis|prix|precio|prezzo|preco|prijs|cena|pris|价格|售价)( [a-z]{3})?$|^lineitem price$",
     )),
     "discount": (CODE, (r"discount|rabatt?|remise|descuento|desconto|sconto|korting|折扣|优惠",)),
-    "tax_rate": (r"amount|betrag", (rf"^(?=.*({TAX}))(?=.*({RATE}))",)),
+    "refund": (rf"{CODE}|{DATE}", (r"^(amount refunded|refunded amount|refund amount|(order )?refunds?|退款金额)$",)),
+    "tax_rate": (r"amount|betrag|\d %", (rf"^(?=.*({TAX}))(?=.*({RATE}))",)),
 })  # fmt: skip
 
 # The kinds of money column. The first that matches names the header.
@@ -150,11 +183,11 @@ MONEY = (
     ("amount", AMOUNT),
     ("loose", LOOSE_AMOUNT),
 )  # fmt: skip
-IN_HOME_CURRENCY = r"\b(base|local|home|reporting|functional|company|lc|lcy)\b|hausw|本位|本币"
 
 # Patterns for cells. They run in polars on text as written, so they have no look-arounds.
 _TOTAL = (
-    r"(?:grand |sub[- ]?|sous[- ]|page |report |running |monthly |daily |overall |net |gran )?"
+    r"(?:grand |sub[- ]?|sous[- ]|page |report |running |monthly |daily |overall |net |gran |"
+    r"(?:invoice|statement|account) ?)?"
     r"(?:totals?|totale|totales|totaux|totaal|totalt)|(?:zwischen|gesamt|end|monats)?summe|gesamt(?:betrag)?|"
     r"(?:gesamt)?ergebnis|insgesamt|eindtotaal|sum|suma|summa|somme|soma|razem|ogółem|i alt|celkem|yhteensä|"
     r"összesen|toplam|ukupno|итого|всего|σύνολο"
@@ -179,37 +212,70 @@ TOTAL_WORD = rf"(?i)\b(?:{_TOTAL})\b|{_TOTAL_ZH}"
 # A quick first test: every total word and balance label holds one of these.
 HINT = (
     r"(?i-u:tota|sum|som[am]|gesamt|ergebnis|razem|i alt|celkem|yhteens|balance|brought|carried|bertrag|sald|"
-    r"solde|report)|[oO][gG][óÓ]|[计計额額转页]|汇总|sszesen|[tT](?:oplam|OPLAM)|kupno|(?i:итог|всег|σύνο)"
+    r"solde|report|stand|eb-wert|net (?:change|move)|to[ -]date|ytd|which|thereof|davon|dont)|"
+    r"其中|[oO][gG][óÓ]|[计計额額转页]|汇总|sszesen|[tT](?:oplam|OPLAM)|kupno|(?i:итог|всег|σύνο)"
 )
-BALANCE_LABEL = (
-    r"(?i)^\W*(?:(?:opening|closing|beginning|ending|starting) balance|(?:balance )?(?:brought|carried) "
-    r"(?:forward|down)|balance [bc]/[fd]\w*|balance\W*$|übertrag|saldovortrag|(?:anfangs|end|begin|eind)saldo|"
-    r"solde (?:initial|final)|report à nouveau|à reporter|saldo (?:inicial|final|anterior|iniziale|finale)|"
-    r"(?:期初|期末|上期|年初)(?:余额|结转)|承前页|过次页)"
+CARRIED_BALANCE = (
+    r"(?i)^\W*(?:(?:opening|closing|beginning|ending|starting|previous) balance|new balance\W*$|"
+    r"(?:balance )?(?:brought|carried) (?:forward|down)|balance (?:[bc]/[fd]\w*|forward|as (?:at|of))|"
+    r"übertrag\b|saldovortrag|(?:anfangs|end|begin|eind)(?:saldo|bestand)|(?:alter |neuer )?kontostand|eb-wert|"
+    r"saldo (?:per|am|zum)\b|solde (?:initial|final|au\b)|(?:ancien|nouveau) solde|report à nouveau|à reporter|"
+    r"saldo (?:inicial|final|anterior|iniziale|finale)|(?:期初|期末|上期|年初)(?:余额|结转)|上年结转|承前页|过次页)"
 )
+BALANCE_LABEL = rf"{CARRIED_BALANCE}|^\W*(?:balance|saldo|net (?:change|movement)|year.to.date|ytd)\W*$"
+PART_LABEL = r"(?i)^\W*(?:(?:of which|thereof|davon|dont)\b|其中)"
+EVERYONE = r"(?i)^\W*(?:all|alle|tous|todos|全部|所有)(?:\W*$| \w+s\W*$)"
 FOOTER_LABEL = (
     r"(?i)^\W*(?:count|average|mean|median|min|max|minimum|maximum|budget|remaining|variance|difference|"
     r"check(?:sum)?|rows?|records?|page|(?:row|record) count|(?:number|no\.?) of \w+|anzahl|durchschnitt|"
     r"seite|moyenne|promedio|平均值?|笔数|记录数)[\W\d]*$"
 )
 VOID = (
-    r"(?i)^\W*(?:void(?:ed)?|cancell?ed|deleted|rejected|failed|storniert|ungültig|annul[eé]+|anulad[ao]|"
-    r"annullat[ao]|cancelad[ao]|geannuleerd|anulowan[aeoy]|makulerad)\b|^(?:已|发票|订单)?(?:作废|作廢|取消|无效)"
+    r"(?i)^\W*(?:wc-)?(?:void(?:ed)?|cancell?ed|deleted|rejected|declined|denied|reverted|failed|abgelehnt|"
+    r"storniert|ungültig|annul[eé]+|anulad[ao]|"
+    r"annullat[ao]|cancelad[ao]|geannuleerd|anulowan[aeoy]|makulerad)\b|"
+    r"^(?:已|发票|订单|交易|支付)?(?:作废|作廢|取消|无效|失败)|^交易关闭"
 )
 VOID_ALONE = (
     r"(?i)^\W*(?:void(?:ed)?|cancell?ed|storniert|annul[eé]+|已?作废)(?: (?:check|cheque|invoice))?\W*$"
 )
 REVERSAL = r"(?i)revers|storno|extourne|红冲|冲销"
+REFUNDED = r"(?i)^(?:wc-|fully )?(?:refunded|erstattet|已全额退款)$"
+MAY_SAY_VOID = r"^((transaction|document|doc|payment) )?(type|description|details|text|narrative)$|^摘要$"
+VOID_DATE_HEADER = (
+    r"^(date )?(void|voided|cancell?ed) (date|at|on)$|^date (voided|cancell?ed)$|stornodatum|作废日期"
+)
 VOID_FLAG_HEADER = r"void|cancel|storn|作废"
 YES = r"(?i)^(?:y|yes|true|1|x|ja|oui|s[ií]|是)$"
-DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|af|借|借方)\.?$"
-CREDIT_SIDE = r"(?i)^(?:c|cr|crdt|cr[eé]dit|h|haben|bij|贷|贷方)\.?$"
+DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|借|借方)\.?$"
+CREDIT_SIDE = r"(?i)^(?:c|cr|crdt|cr[eé]dit|h|haben|贷|贷方)\.?$"
 REFUND_KIND = (
-    r"(?i)^(?:(?:vendor |supplier |purchase )?credit[ _-]?(?:note|memo)|vendor credit|refund|return|"
+    r"(?i)^(?:(?:vendor |supplier |purchase |payable |bill |sales )?credit[ _-]?(?:note|memo)|"
+    r"(?:vendor|supplier|bill|purchase|credit card) credit|refund|return|note de cr[eé]dit|"
     r"gutschrift|avoir|abono|nota (?:de|di) cr[eé]dito|creditnota|退款|退货)$"
 )
-INCOME = r"(?i)^(?:income|in|einnahmen?|recettes?|ingresos?|entrat[ae]|receitas?|收入|收)$"
-EXPENSE = r"(?i)^(?:expenses?|expenditure|out|ausgaben?|d[eé]penses?|gastos?|uscit[ae]|despesas?|支出|支)$"
+INCOME = r"(?i)^(?:income|in|bij|sales?|einnahmen?|recettes?|ingresos?|entrat[ae]|receitas?|收入|收)$"
+EXPENSE = (
+    r"(?i)^(?:expenses?|expenditure|out|af|purchases?|ausgaben?|d[eé]penses?|gastos?|uscit[ae]|despesas?|"
+    r"支出|支)$"
+)
+NEITHER_WAY = r"^(?:不计收支|中性交易|/)$"
+REFUND_WORD = (
+    r"(?i)refund|return|rebate|revers|credit note|erstatt|storno|retour|rembours|reembols|rimbors|退[款货]"
+)
+# Document types. The capitals are SAP's and Sage's.
+BILL_KIND = (
+    r"(?i)^(?:(?:vendor |supplier |purchase |payable )?(?:invoice|bill)|sale|(?:eingangs)?rechnung|factu(?:re|ra|ur)|"
+    r"fatt?ura|faktura|发票|应付单|(?-i:KR|RE|PI))$"
+)
+PAYMENT_KIND = r"(?i)^(?:payment|zahlung|paiement|r[eè]glement|pago|pagamento|betaling|付款单?|(?-i:PP|PA))$"
+AROUND_A_BILL = (
+    r"(?i)^(?:(?:bill|vendor|supplier|payable) (?:payment|pmt).*|purchase order|estimate|quote|(?-i:KZ|ZP))$"
+)
+TRANSFER = (
+    r"(?i)payment\W+(?:received\W+)?thank you|autopay payment|closing entry|"
+    r"结转.{0,6}(?:损益|利润)|期间损益结转|信用卡还款"
+)
 PLACEHOLDER = r"(?i)^(?:[\W_]*|n/?a|null|none|nan|nil)$"
 
 

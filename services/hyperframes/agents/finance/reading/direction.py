@@ -1,0 +1,152 @@
+"""Decides which way the money runs, and leaves out what runs the other way or only moves it about.
+
+A bank statement holds income beside spend, and a supplier's account holds each bill and then its payment.
+Adding up either gives a figure that is not the spend. Where the file does not show what is meant, it asks.
+"""
+
+import re
+
+import polars as pl
+
+from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.numbers import rough_numbers
+from hyperframes.agents.finance.reading.table import Table
+from hyperframes.sdk import BadInputError
+
+MANY_CREDITS = 8  # Fewer may be all that a quiet month holds.
+AMOUNT, LIVE = pl.col("original"), pl.col("reason").is_null()
+
+
+def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    """The rows with spend (or revenue) positive, and whether every sign was reversed to make it so."""
+    signs = table.layout.signs
+    kinds = table.rows[columns["side"]] if "side" in columns else None
+    reverse = signs in ("reversed", "negative") if signs else _bills_are_negative(table, kinds, rows)
+    if reverse:
+        rows = rows.with_columns(-pl.col("original", "net", "tax"))
+    if kinds is not None:
+        rows = _leave_out(rows, _settlements(table, kinds, rows), "transfer")
+    if not rows.select((LIVE & (AMOUNT < 0)).any()).item():
+        return rows, reverse
+    rows = _leave_out(rows, _credits_saying(table, rows, words.TRANSFER), "transfer")
+    if signs in ("positive", "negative"):
+        rows = _leave_out(rows, AMOUNT < 0, "other_side")
+    elif not signs and _has_in_and_out(table, columns):
+        rows = _leave_out(rows, _unexplained(table, rows), "other_side")
+    elif not signs and not reverse:
+        _refuse_doubt(table, columns, rows)
+    return rows, reverse
+
+
+def is_two_way(cells: pl.Series) -> bool:
+    ways = (words.INCOME, words.EXPENSE, words.NEITHER_WAY)
+    return sum(bool(cells.str.contains(way).any()) for way in ways) > 1
+
+
+def other_side(table: Table, columns: dict[str, str]) -> pl.Expr:
+    """In a cash book, income is no part of spend, nor expense of revenue."""
+    if "side" not in columns or not is_two_way(table.rows[columns["side"]]):
+        return pl.lit(False)
+    way = words.EXPENSE if table.role == "orders" else words.INCOME
+    return pl.col(columns["side"]).str.contains(f"{way}|{words.NEITHER_WAY}").fill_null(False)
+
+
+def mostly_negative(amounts: pl.Series) -> bool:
+    return (amounts < 0).sum() > 4 * (amounts > 0).sum()
+
+
+def _leave_out(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
+    return rows.with_columns(reason=pl.when(LIVE & which).then(pl.lit(reason)).otherwise("reason"))
+
+
+def _bills_are_negative(table: Table, kinds: pl.Series | None, rows: pl.DataFrame) -> bool:
+    if kinds is None or table.layout.columns.keys() & {"debit", "credit"}:
+        return False
+    own = words.INCOME if table.role == "orders" else words.EXPENSE
+    bills = kinds.str.contains(f"{words.BILL_KIND}|{own}") & rows["reason"].is_null()
+    return mostly_negative(rows["original"].filter(bills))
+
+
+def _settlements(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.Expr:
+    """Beside bills, their payments and the orders that led to them are the same money again."""
+    bills = kinds.str.contains(words.BILL_KIND) & rows["reason"].is_null()
+    if not bills.any():
+        return pl.lit(False)
+    found = pl.lit(kinds.str.contains(words.AROUND_A_BILL))
+    if (payments := kinds.str.contains(words.PAYMENT_KIND)).any():
+        # A payment of a grant or a fee has no bill, and counts.
+        key = pl.struct("party", "original")
+        billed = key.is_in(rows.filter(bills).select(key).to_series().implode())
+        found |= pl.lit(payments) & ((AMOUNT < 0) | billed)
+    return found
+
+
+def _credits_saying(table: Table, rows: pl.DataFrame, pattern: str) -> pl.Expr:
+    places = (rows["original"] < 0).arg_true()
+    said = table.rows[places].select(pl.any_horizontal(pl.col(list(table.headers)).str.contains(pattern)))
+    return pl.int_range(pl.len(), dtype=pl.UInt32).is_in(places.filter(said.to_series()).implode())
+
+
+def _unexplained(table: Table, rows: pl.DataFrame) -> pl.Expr:
+    """Money that came the other way, and is neither called a refund nor from someone who was paid."""
+    paid = rows.filter(LIVE & (AMOUNT > 0))["party"].drop_nulls().unique()
+    refund = pl.col("party").is_in(paid.implode()).fill_null(False)
+    return LIVE & (AMOUNT < 0) & ~refund & ~_credits_saying(table, rows, words.REFUND_WORD)
+
+
+def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
+    headers = [words.fold(table.headers[columns[role]]) for role in ("debit", "credit") if role in columns]
+    ways = (words.MONEY_OUT, words.MONEY_IN)
+    return len(headers) == 2 and all(map(re.search, ways, headers))
+
+
+def _is_an_account(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
+    """Whether a running balance falls with each debit, as a bank's does and an expense account's does not."""
+    balances = [c for c, header in table.headers.items() if re.search(words.BALANCE, words.fold(header))]
+    if not balances or table.role == "orders":
+        return False
+    live = rows["reason"].is_null().arg_true().head(200)
+    balance = rough_numbers(table, table.rows[balances[0]].gather(live))
+    moved = rows["original"].gather(live).cast(pl.Float64)
+    # Statements run oldest first or newest first.
+    return balance is not None and any(
+        ((balance.diff(step) + moved).abs() < 0.011).sum() > len(live) / 2 for step in (1, -1)
+    )
+
+
+def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
+    amounts = rows["original"].filter(rows["reason"].is_null())
+    total, credits, debits = amounts.sum(), (amounts < 0).sum(), (amounts > 0).sum()
+    named = table.layout.columns.keys() & {"debit", "credit", "side"}
+    if {"debit", "credit"} <= columns.keys():
+        income = _is_an_account(table, columns, rows) and rows.select(_unexplained(table, rows).any()).item()
+        doubt = not named and (total <= 0 or income)
+    elif rows["negated"].any():
+        doubt = not named and total <= 0
+    else:
+        headers = " ".join(map(words.fold, table.headers.values()))
+        statement = "side" in columns or re.search(f"{words.BALANCE}|{words.OF_AN_ACCOUNT}", headers)
+        outnumbered = credits > debits and (credits >= MANY_CREDITS or (statement and credits > 1))
+        doubt = bool(outnumbered or (total == 0 and credits > 1))
+    if doubt:
+        raise _which_way(table, columns, amounts)
+
+
+def _which_way(table: Table, columns: dict[str, str], amounts: pl.Series) -> BadInputError:
+    up, down = amounts.filter(amounts > 0), -amounts.filter(amounts < 0)
+    names = ["positive amounts", "negative amounts"]
+    if {"debit", "credit"} <= columns.keys():
+        sides = ("credit", "debit") if table.role == "orders" else ("debit", "credit")
+        names = [f"amounts under {table.headers[columns[side]]!r}" for side in sides]
+    choices = {
+        "positive": f"for the first alone ({up.sum():.2f})",
+        "negative": f"for the second alone ({down.sum():.2f})",
+        "as_written": f"for the first less the second ({amounts.sum():.2f})",
+        "reversed": f"for the second less the first ({-amounts.sum():.2f})",
+    }
+    return BadInputError(
+        f"it is unclear which rows are the {'revenue' if table.role == 'orders' else 'spend'}: it has "
+        f"{len(up)} {names[0]} and {len(down)} {names[1]}, as a bank statement or a journal does. Add "
+        + ", or ".join(f"{table.option('signs', name)} {effect}" for name, effect in choices.items())
+        + "."
+    )
