@@ -1,7 +1,6 @@
-"""An MCP server for the tests: on stdio, or on HTTP at the port in its argument."""
+"""An MCP server for the tests: run as a program, it serves stdio."""
 
 import os
-import sys
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -37,7 +36,5 @@ def unlisted() -> str:
     return "reached"
 
 
-if sys.argv[1:]:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
-else:
+if __name__ == "__main__":
     server.run()

@@ -93,9 +93,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path.endswith("/embeddings"):
-            return embeddings(body)(self)
         provider = self.server
+        if self.path.endswith("/embeddings"):
+            provider.embedded += body["input"]
+            return embeddings(body)(self)
         provider.requests.append(body)
         provider.keys[self.path].add(self.headers["Authorization"])
         reply = provider.replies.pop(0) if provider.replies else provider.otherwise(body)
@@ -118,7 +119,7 @@ class Provider(ThreadingHTTPServer):
     def script(self, *replies, otherwise=lambda body: refuses(400, "the script has ended")):
         """Give these replies in turn, and then whatever `otherwise` makes of each request."""
         self.replies, self.otherwise = list(replies), otherwise
-        self.requests, self.keys = [], defaultdict(set)
+        self.requests, self.embedded, self.keys = [], [], defaultdict(set)
 
     def handle_error(self, *_):
         """A client that was killed mid-reply is part of some tests."""

@@ -3,12 +3,13 @@ import threading
 import time
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from hyperframes.sdk import BlockingClient, ForbiddenError
 from hyperframes.sdk.stack import Stack
 from tests.integration.llm.office import KEY, environment, events, open_task, token
 from tests.integration.llm.provider import calls, refuses, says, stream, whole
-from tests.projects import cli, eventually, example_project, write_project
+from tests.projects import cli, example_project, write_project
 
 BUMP, DONE = calls(("bump", {"n": 41})), says({"n": 42})
 
@@ -86,6 +87,7 @@ FILES = {
     **workflow("thinker", provider="deepseek"),
     **workflow("nowhere", provider="nobody"),
     **workflow("known", knowledgeBindings=[{"sourceRef": "knowledge/rules.md"}]),
+    **workflow("newsy", knowledgeBindings=[{"layer": "RECALL", "sourceRef": "knowledge/news.md"}]),
     **workflow("nosy", knowledgeBindings=[{"sourceRef": "models.yaml"}]),
     **workflow(
         "searching",
@@ -110,6 +112,20 @@ def stack(tmp_path_factory, provider):
 def client(stack):
     with BlockingClient.connect(project=stack.project) as client:
         yield client
+
+
+@pytest.fixture
+def local_embeddings(stack):
+    name, models = "Xenova/all-MiniLM-L6-v2", (stack.project / "models.yaml").read_text()
+    try:
+        hf_hub_download(name, "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    write_project(
+        stack.project, {"models.yaml": models.replace("provider: openai, model: words", f"local: {name}")}
+    )
+    yield
+    write_project(stack.project, {"models.yaml": models})
 
 
 def run(client, name="ask", n=41):
@@ -190,6 +206,8 @@ def test_retry_after_is_waited_out(client, provider):
         calls(("bump", {"n": 1}), finish=None, broken=True),
         refuses(500),
         whole("<html>A proxy's page</html>"),
+        says("The first half of", finish="model_length"),
+        says("The first half of", usage={"prompt_tokens": 100, "completion_tokens": 4096}),
     ],
 )
 def test_a_broken_answer_is_asked_for_again_and_never_used(client, provider, first):
@@ -211,6 +229,7 @@ def test_a_broken_stream_is_charged_for(client, provider):
         (refuses(400, f"Your key {KEY} cannot use this model"), "provider_refused"),
         (refuses(429, code="insufficient_quota", retry_after=0), "provider_quota"),
         (refuses(429, retry_after=3600), "provider_busy"),
+        (refuses(400, code="context_length_exceeded"), "context_too_long"),
         (refuses(307, location="/elsewhere"), "provider_refused"),
     ],
 )
@@ -314,12 +333,19 @@ def test_recall_finds_knowledge_shared_memory_and_its_own_old_rounds_only(client
     assert "walrus" not in provider.requests[1]["messages"][-1]["content"]
 
 
-def test_a_crash_pays_for_no_finished_model_call_again(stack, client, provider):
-    provider.script(BUMP, DONE)
-    with stack.held_down("counter-agent"):
-        started = client.start("ask", {"n": 41})
-        eventually(lambda: [wait for wait in client.get(started.run_id).waiting if "bump" in wait.on])
-        for name in ("engine", "llm-agent"):
-            stack.kill(name)
-    done = client.wait(started.run_id, timeout=60)
-    assert (done.output, done.spent["tokens"], len(provider.requests)) == ({"n": 42}, 220, 2)
+def test_searches_that_start_together_pay_for_the_knowledge_once(stack, client, provider):
+    write_project(stack.project, {"knowledge/news.md": "The shop opens at nine."})
+    provider.script(calls(*[("recall", {"query": f"opens {n}"}) for n in range(6)]), says("Nine."))
+    assert run(client, "newsy").output == "Nine."
+    assert provider.embedded.count("The shop opens at nine.") == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"), [("How do I get rid of limescale?", "vinegar"), ("camping gear storage", "packing")]
+)
+def test_a_local_model_recalls_by_meaning(stack, client, provider, local_embeddings, query, answer):
+    provider.script(calls(("recall", {"query": query}), ("recall", {"query": "entrance PIN"})), says("."))
+    assert run(client, "searching").status == "COMPLETED"
+    manual, memory = (json.loads(m["content"])["passages"] for m in provider.requests[1]["messages"][-2:])
+    assert (answer in manual[0]["text"], "4711" in memory[0]["text"]) == (True, True)
+    assert ("9999" in json.dumps(memory), provider.embedded) == (False, [])

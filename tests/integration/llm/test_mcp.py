@@ -1,22 +1,23 @@
 import socket
-import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import httpx
 import httpx2
 import pytest
+import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from hyperframes.sdk import BlockingClient, RejectedError
+from hyperframes.cli.sync import synchronise
+from hyperframes.sdk import BlockingClient, RejectedError, SetupError
 from hyperframes.sdk.stack import Stack
+from tests.integration.llm import mcp_shop
 from tests.integration.llm.office import environment, open_task, token
 from tests.integration.llm.provider import calls, says
-from tests.projects import cli, eventually, write_project
+from tests.projects import cli, write_project
 
-SERVER = Path(__file__).with_name("mcp_shop.py")
 AGENTS = """
 agents:
   near:
@@ -44,26 +45,24 @@ WORKFLOWS = {
 }
 
 
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+@pytest.fixture(scope="module")
+def http_port():
+    server = uvicorn.Server(uvicorn.Config(mcp_shop.server.streamable_http_app(), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        yield listener.getsockname()[1]
+        server.should_exit = True
+        thread.join(30)
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, provider):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    agents = {"agents.yaml": AGENTS % (sys.executable, SERVER, port)}
+def stack(tmp_path_factory, provider, http_port):
+    agents = {"agents.yaml": AGENTS % (sys.executable, mcp_shop.__file__, http_port)}
     project = write_project(tmp_path_factory.mktemp("mcp"), WORKFLOWS | agents)
-    with subprocess.Popen([sys.executable, SERVER, str(port)]) as server:
-        try:
-            eventually(lambda: listens(port), 60)
-            for command in (["contracts", "sync"], ["check"]):
-                assert (done := cli(project, *command)).returncode == 0, done.stderr
-            with Stack(project, environment(provider)) as stack:
-                yield stack
-        finally:
-            server.kill()
+    synchronise(project, project / "agents.yaml", write=True)
+    with Stack(project, environment(provider)) as stack:
+        yield stack
 
 
 @pytest.fixture
@@ -101,6 +100,12 @@ def test_a_model_uses_the_tool_and_hears_its_error(client, provider):
     assert ("must not be negative" in refused, added) == (True, '{"total":2}')
 
 
+@pytest.mark.long
+def test_the_commands_find_the_contracts_in_order(stack):
+    for command in (["contracts", "sync", "--check"], ["check"]):
+        assert (done := cli(stack.project, *command)).returncode == 0, done.stderr
+
+
 def test_a_server_that_dies_mid_call_is_for_a_person_and_comes_back(client):
     started = client.start("risky")
     assert open_task(client, started).reason_code == "outcome_unknown"
@@ -110,8 +115,8 @@ def test_a_server_that_dies_mid_call_is_for_a_person_and_comes_back(client):
 
 def test_sync_says_when_the_server_cannot_start(tmp_path):
     agents = "agents: {x: {responsibility_scope: X., mcp: {command: ./absent --flag}}}"
-    done = cli(write_project(tmp_path, {"agents.yaml": agents}), "contracts", "sync")
-    assert ("does not answer" in done.stderr, "Traceback" in done.stderr, done.returncode) == (True, False, 2)
+    with pytest.raises(SetupError, match="x: the MCP server does not answer"):
+        synchronise(write_project(tmp_path, {"agents.yaml": agents}), tmp_path / "agents.yaml", write=True)
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -85,6 +85,20 @@ def test_scope_keys_choose_keys_and_headings(project):
         text(project, "knowledge", keys=["Stoves"])
 
 
+def test_a_comment_in_a_block_of_code_does_not_end_a_section(project):
+    guide = "# Install\n```inline``` first\n```sh\n# as root\nmake\n```\nThen reboot.\n# Use\nPress on."
+    found = text(write_project(project, {"guide.md": guide}), "guide.md", keys=["Install"])
+    assert ("Then reboot." in found, "Press on." in found) == (True, False)
+
+
+def test_a_providers_key_file_is_no_knowledge(project):
+    models = "providers: {openai: {api_key_file: knowledge/key.txt}}"
+    write_project(project, {"models.yaml": models, "knowledge/key.txt": "sk-secret"})
+    assert "sk-secret" not in text(project, "knowledge")
+    with pytest.raises(BadInputError, match="a key"):
+        text(project, "knowledge/key.txt")
+
+
 def test_searched_knowledge_stays_out_of_the_prefix_and_may_be_large(project):
     write_project(project, {"big.txt": "word " * 200_000})
     assert "word" not in text(project, "big.txt", layer="RECALL")

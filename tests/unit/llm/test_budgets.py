@@ -53,7 +53,7 @@ def test_a_retry_does_not_go_past_what_the_failed_attempt_spent():
 def test_branches_wait_for_each_others_reservations_and_trouble_nobody():
     table = Table(each("all", list(range(8)), llm()), guards={"maxTokens": 12_000})
     while table.play().outbox:
-        assert (len(table.outbox) <= 2, table.tasks) == (True, [])
+        assert (len(table.outbox) <= 2, table.tasks, table.view.status) == (True, [], "RUNNING")
         table.play(*[DONE] * len(table.outbox)).wait("1s")
     assert table.output == [{"n": 2}] * 8
 

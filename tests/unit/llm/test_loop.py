@@ -76,6 +76,20 @@ def test_an_unusable_reply_goes_back_a_bounded_number_of_times(reply, complaint)
     assert table.decide("RESUME").play(reply, DONE).output == {"n": 2}
 
 
+@pytest.mark.parametrize(
+    ("before", "may_call"), [([], [True, True, True]), ([BUMP], [True, True, True, False])]
+)
+def test_the_last_repair_withholds_the_tools_only_from_a_model_that_has_used_one(before, may_call):
+    table = Table(llm(maxRepairs=2)).play(*before, *[says("It is two.")] * 3)
+    assert [request["may_call"] for request in table.asked()] == may_call
+    assert table.decide("RESUME").play().asked()[-1]["may_call"]
+
+
+def test_only_the_start_of_a_cut_off_answer_goes_back():
+    table = Table(llm()).play(says("and so on " * 2000, finish_reason="length"))
+    assert len(table.asked()[-1]["rounds"][-1][0]["content"]) == 500
+
+
 def test_a_sound_round_starts_the_count_of_repairs_afresh():
     bad = calls(("nothing", {}))
     assert Table(llm(maxRepairs=1)).play(bad, BUMP, bad, BUMP, DONE).output == {"n": 2}

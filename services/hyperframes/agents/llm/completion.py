@@ -14,6 +14,7 @@ from hyperframes.sdk import Context, SkillError
 _SHOW_EVERY_SECONDS = 0.05
 _BYTES_PER_TOKEN = 3
 """To charge for a call whose usage the provider does not report."""
+_CUT_OFF = ("length", "model_length", "max_tokens")
 _INTERRUPTED = ("error", "abort", "insufficient_system_resource")
 
 
@@ -113,10 +114,11 @@ class Completion:
                 # Also for a stream that broke: the provider charges for it.
                 self._account(body)
         if self._finish is None or self._finish in _INTERRUPTED:
-            message = f"the answer from {endpoint.name} broke off before its end"
-            raise SkillError(message, code="stream_broken", retryable=True)
+            raise transport.broken_off(endpoint)
         self._show()
-        return self._answer(self._finish)
+        # Some servers say `stop` or `tool_calls` even when it was the cap that ended the answer.
+        at_cap = (self._usage.completion_tokens or 0) >= body[endpoint.settings.max_tokens_field]
+        return self._answer("length" if at_cap or self._finish in _CUT_OFF else self._finish)
 
     def _take(self, data: bytes) -> None:
         name = self._endpoint.name

@@ -5,6 +5,7 @@ import math
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from hashlib import blake2b
 from importlib.util import find_spec
@@ -51,9 +52,23 @@ def _known() -> OrderedDict[bytes, Vector]:
     return OrderedDict()
 
 
-async def embed(texts: list[str], models: Models, ctx: Context) -> list[Vector]:
+@lru_cache(maxsize=1)
+def _indexing(_: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
+
+
+async def embed(query: str, texts: list[str], models: Models, ctx: Context) -> tuple[Vector, list[Vector]]:
+    """Searches that start together take turns at the texts that are new, so that each is paid for once."""
+    choice, known = repr(check(models)), _known()
+    keys = {text: blake2b(f"{choice} {text}".encode(), digest_size=16).digest() for text in (query, *texts)}
+    indexed = all(keys[text] in known for text in texts)
+    async with nullcontext() if indexed else _indexing(asyncio.get_running_loop()):
+        vectors = await _vectors(keys, models, ctx)
+    return vectors[query], [vectors[text] for text in texts]
+
+
+async def _vectors(keys: dict[str, bytes], models: Models, ctx: Context) -> dict[str, Vector]:
     choice, known = check(models), _known()
-    keys = {text: blake2b(f"{choice!r} {text}".encode(), digest_size=16).digest() for text in texts}
     vectors = {text: known[key] for text, key in keys.items() if key in known}
     # Texts of one length share a batch, since a batch is padded to its longest.
     new = sorted(keys.keys() - vectors.keys(), key=lambda text: (len(text), text))
@@ -70,7 +85,7 @@ async def embed(texts: list[str], models: Models, ctx: Context) -> list[Vector]:
             known.popitem(last=False)
         if len(new) > _BATCH:
             ctx.progress("Indexing the knowledge", start / len(new))
-    return [vectors[text] for text in texts]
+    return vectors
 
 
 async def _ask(endpoint: Endpoint, model: str, texts: list[str], ctx: Context) -> list[list[float]]:

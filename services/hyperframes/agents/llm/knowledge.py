@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from hyperframes.agents.llm import providers
 from hyperframes.agents.llm.messages import Binding
 from hyperframes.sdk import BadInputError
 
@@ -19,7 +21,8 @@ MAX_FILES = 2000
 _STRUCTURED = (".json", ".yaml", ".yml")
 _SUFFIXES = (".md", ".txt", ".csv", *_STRUCTURED)
 _SETTINGS = ("agents.yaml", "channels.yaml", "models.yaml", "sources.yaml")
-_HEADING = re.compile(r"^(#{1,6})[ \t]+(.*)$", re.MULTILINE)
+_HEADING = re.compile(r"(#{1,6})[ \t]+(.*)")
+_FENCE = re.compile(r"[ \t]*+(`{3,}+(?!.*`)|~{3,})")
 
 
 class Document(NamedTuple):
@@ -31,10 +34,12 @@ class Document(NamedTuple):
 def documents(bindings: list[Binding], project: Path = Path()) -> list[Document]:
     """In the order of the bindings, and within a folder by name, so that the text is the same each time."""
     found: list[Document] = []
-    size = 0
+    root, size = project.resolve(), 0
+    key_files = [provider.api_key_file for provider in providers.load(project).providers.values()]
+    barred = {(root / name).resolve() for name in key_files if name}
     for binding in bindings:
-        root, wanted = project.resolve(), set(binding.keys)
-        for source, path in _files(root, binding.source):
+        wanted = set(binding.keys)
+        for source, path in _files(root, binding.source, barred):
             status = path.stat()
             if (size := size + status.st_size) > MAX_BYTES or len(found) >= MAX_FILES:
                 limit = f"{MAX_BYTES // 1024**2} MB or {MAX_FILES:,} files"
@@ -65,15 +70,19 @@ def prefix(system: str, process: str, known: list[Document]) -> str:
     return text
 
 
-def _files(root: Path, source: str) -> list[tuple[str, Path]]:
+def _files(root: Path, source: str, barred: set[Path]) -> list[tuple[str, Path]]:
     named = root / source.replace("\\", "/")
     try:
-        if not _may_be_bound(root, named):
+        if not _may_be_bound(root, named, barred):
             remedy = "keep knowledge in a folder of the project, such as knowledge/"
-            raise BadInputError(f"{source} is outside the project, hidden, or a settings file; {remedy}")
+            raise BadInputError(
+                f"{source} is outside the project, hidden, a key or a settings file; {remedy}"
+            )
         inside = sorted(named.rglob("*")) if named.is_dir() else [named]
         paths = [
-            p for p in inside if p.suffix.lower() in _SUFFIXES and p.is_file() and _may_be_bound(root, p)
+            p
+            for p in inside
+            if p.suffix.lower() in _SUFFIXES and p.is_file() and _may_be_bound(root, p, barred)
         ]
     except (OSError, ValueError, RuntimeError):
         paths = []
@@ -82,14 +91,14 @@ def _files(root: Path, source: str) -> list[tuple[str, Path]]:
     return [(path.relative_to(root).as_posix(), path) for path in paths]
 
 
-def _may_be_bound(root: Path, path: Path) -> bool:
+def _may_be_bound(root: Path, path: Path, barred: set[Path]) -> bool:
     real = path.resolve()
     if real == root or not (real.is_relative_to(root) and path.is_relative_to(root)):
         return False
     # A mounted ConfigMap keeps its files in a folder whose name starts with two dots.
     parts = [part for part in real.relative_to(root).parts if not part.startswith("..")]
     hidden = any(part.startswith(".") for part in (*parts, *path.relative_to(root).parts))
-    return not hidden and "/".join(parts).lower() not in _SETTINGS
+    return not hidden and real not in barred and "/".join(parts).lower() not in _SETTINGS
 
 
 @lru_cache(maxsize=MAX_FILES)
@@ -110,11 +119,23 @@ def _text(path: Path, source: str, keys: tuple[str, ...], _version: object) -> t
     return yaml.safe_dump(chosen, allow_unicode=True, sort_keys=False).strip() if chosen else "", set(chosen)
 
 
+def headings(text: str) -> Iterator[re.Match[str]]:
+    """Markdown's headings. A comment in a block of code is none."""
+    fence = ""
+    for line in re.finditer(".+", text):
+        if fence:
+            fence = "" if line[0].strip().startswith(fence) else fence
+        elif opened := _FENCE.match(line[0]):
+            fence = opened[1]
+        elif heading := _HEADING.match(text, line.start()):
+            yield heading
+
+
 def _sections(text: str, keys: tuple[str, ...]) -> tuple[str, set[str]]:
     """Each heading that is named, down to the next that is as high."""
     by_title = {key.casefold(): key for key in keys}
     parts, found, start, depth = [], set(), None, 0
-    for heading in _HEADING.finditer(text):
+    for heading in headings(text):
         if start is not None and len(heading[1]) <= depth:
             parts.append(text[start : heading.start()])
             start = None

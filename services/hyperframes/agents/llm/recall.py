@@ -6,11 +6,12 @@ import json
 import re
 from contextlib import suppress
 from datetime import timedelta
+from itertools import pairwise
 from operator import mul
 from typing import Any
 
 from hyperframes.agents.llm import embeddings, providers
-from hyperframes.agents.llm.knowledge import Document
+from hyperframes.agents.llm.knowledge import Document, headings
 from hyperframes.agents.llm.messages import OldRound, Passage, Search
 from hyperframes.sdk import Context, RejectedError
 
@@ -41,7 +42,7 @@ async def search(request: Search, known: list[Document], ctx: Context) -> list[P
     found = await asyncio.to_thread(lambda: [(source, p) for source, text in texts for p in passages(text)])
     if not found:
         return []
-    query, *vectors = await embeddings.embed([request.query, *(p for _, p in found)], providers.load(), ctx)
+    query, vectors = await embeddings.embed(request.query, [p for _, p in found], providers.load(), ctx)
     scores = await asyncio.to_thread(lambda: [sum(map(mul, query, vector)) for vector in vectors])
     best = heapq.nlargest(request.limit, range(len(found)), key=scores.__getitem__)
     return [Passage(source=found[i][0], text=found[i][1], score=round(scores[i], 4)) for i in best]
@@ -53,7 +54,8 @@ def _as_text(value: Any) -> str:
 
 def passages(text: str) -> list[str]:
     """Pieces that an embedding model can read whole. Each Markdown heading starts a new one."""
-    sections = re.split(r"^(?=#{1,6} )", text, flags=re.MULTILINE)
+    starts = [0, *(heading.start() for heading in headings(text)), len(text)]
+    sections = [text[start:end] for start, end in pairwise(starts)]
     return [piece.strip() for section in sections for piece in _split(section, 0) if piece.strip()]
 
 

@@ -19,6 +19,7 @@ from hyperframes.sdk import SkillError
 MAX_RESPONSE_BYTES = 64 * 1024**2
 
 _TRANSIENT = (408, 409, 429)
+_TOO_LONG = ("context_length_exceeded", "exceed_context_size", "maximum context length")
 _PAUSES = 3
 _LONGEST_PAUSE_SECONDS = 120
 
@@ -70,9 +71,22 @@ async def post(
             await asyncio.sleep(pause)
             if pauses_left == 1:
                 raise refusal
+    except aiohttp.SocketTimeoutError:
+        seconds = endpoint.settings.silence_seconds
+        message = (
+            f"{endpoint.name} said nothing for {seconds:g} s; if it is that slow, raise its silence_seconds"
+        )
+        raise SkillError(message, code="provider_silent", retryable=True) from None
+    except aiohttp.ClientPayloadError:
+        raise broken_off(endpoint) from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError) as error:
         message = f"the connection to {endpoint.name} failed ({type(error).__name__}); check its address"
         raise SkillError(message, code="provider_unreachable", retryable=True) from None
+
+
+def broken_off(endpoint: Endpoint) -> SkillError:
+    message = f"the answer from {endpoint.name} broke off before its end"
+    return SkillError(message, code="stream_broken", retryable=True)
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float | None:
@@ -99,6 +113,9 @@ async def _refusal(endpoint: Endpoint, response: aiohttp.ClientResponse) -> Skil
     message = f"{endpoint.name} answered HTTP {status}"
     with suppress(ValueError, AttributeError):
         message += f": {complaint(endpoint, msgspec.json.decode(text).get('error') or text)}"
+    if any(sign in text for sign in _TOO_LONG):
+        remedy = "give the model a larger context, or lower maxTokens, historyRounds or the knowledge bound"
+        return SkillError(f"{message}; {remedy}", code="context_too_long")
     if status in _TRANSIENT or status >= 500:
         return SkillError(
             message, code="provider_busy" if status == 429 else "provider_error", retryable=True

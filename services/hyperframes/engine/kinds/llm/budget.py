@@ -4,7 +4,7 @@ from typing import Any
 
 from hyperframes.engine.core import guards, questions
 from hyperframes.engine.core.machine import ActivityError, Machine
-from hyperframes.engine.core.state import Call, Sleep, Token
+from hyperframes.engine.core.state import Breather, Call, Token
 
 ONE_CALL = {"calls": 1.0}
 
@@ -50,8 +50,8 @@ def allows(m: Machine, token: Token, least: dict[str, float], wanted: dict[str, 
         token.memo.pop("wanted", None)
         return True
     if trip.counter in _SPENDING and _held_by_others(m):
-        token.memo["awaits"] = "budget"
-        m.open(token, Sleep(deadline=m.now + _QUEUE_MS, until=m.now + _QUEUE_MS))
+        # Not a timer, which would show the run as WAITING although its other calls are at work.
+        m.open(token, Breather(deadline=m.now + _QUEUE_MS))
         return False
     token.memo["wanted"] = wanted
     message = trip.message

@@ -25,6 +25,7 @@ _PLAN_REQUEST = (
     "Do not start yet. First list the tools that you expect to call, in order, "
     'as JSON alone: {"tools": ["name", ...]}'
 )
+_CUT_OFF_SHOWN = 500
 _SETTINGS = ("provider", "model", "temperature")
 _USAGE = {
     "usage_input_tokens": "inputTokens",
@@ -46,8 +47,6 @@ class LlmKind(Kind):
     def resolved(self, m: Machine, token: Token, place: Place, value: Value) -> None:
         if token.role == "helper":
             return tools.resolved(m, token, value)
-        if token.memo["awaits"] == "budget":
-            return _ask_model(m, token)
         if value.data is None:
             raise ActivityError("model_skipped", f"a rule kept the request from {LLM_AGENT}", fatal=False)
         if token.memo["awaits"] == "model":
@@ -110,7 +109,7 @@ def _request(m: Machine, token: Token) -> dict[str, Any]:
         "tools": list(tools.offered(m, token).values()),
         "task": task,
         "rounds": rounds,
-        "may_call": not planning,
+        "may_call": not planning and not token.memo.get("must_answer"),
         "answer_schema": _plan_schema(m, token) if planning else schema,
     }
 
@@ -149,11 +148,14 @@ def _about(m: Machine, token: Token) -> dict[str, Any]:
 def _take_reply(m: Machine, token: Token, value: Value) -> None:
     reply, planning = value.data, _planning(m, token)
     token.memo["answers"] = token.memo.get("answers", 0) + 1
+    token.memo.pop("must_answer", None)
     _account(m, token, value)
     context.build_on(m, token, [Value(b"null", value.cites)])
     schema = _plan_schema(m, token) if planning else _turn_schema(m, token)
     if reply["finish_reason"] == "length":
-        return _repair(m, token, reply, "it was cut off at the limit on its length (be briefer)")
+        # Shown all of its rambling, a model rambles on, and a small one has no room left to answer in.
+        start = reply | {"text": reply["text"][:_CUT_OFF_SHOWN]}
+        return _repair(m, token, start, "it was cut off at the limit on its length (be briefer)")
     if reply["refusal"] or reply["finish_reason"] == "content_filter":
         why = (reply["refusal"] or "the provider's content filter stopped it")[:1000]
         raise ActivityError("model_refused", f"the model gave no answer: {why}", fatal=False)
@@ -187,6 +189,11 @@ def _account(m: Machine, token: Token, value: Value) -> None:
 def _repair(m: Machine, token: Token, reply: dict[str, Any], wrong: str) -> None:
     # What follows in brackets may quote the model, and an event's message is not for users' data.
     token.memo["fault"] = wrong.partition(" (")[0]
+    # Most servers hold an answer to its schema only while no tool may be called. That is the last resort, and
+    # never for a model that has used no tool yet, which could only make its answer up.
+    last = token.memo.get("repairs", 0) + 1 == activity_of(m, token).max_repairs
+    if last and token.memo.get("informed") and not reply["tool_calls"] and _turn_schema(m, token):
+        token.memo["must_answer"] = True
     said = {"role": "assistant", "content": context.clipped(m, token, reply["text"]) or "(nothing)"}
     if reply["reasoning"] is not None:
         said["reasoning_content"] = reply["reasoning"]
@@ -211,6 +218,7 @@ def _next_round(m: Machine, token: Token, messages: list[Message]) -> None:
 
 def _start_afresh(m: Machine, token: Token) -> None:
     token.memo.pop("repairs", None)
+    token.memo.pop("informed", None)
     context.forget_rounds(m, token)
 
 

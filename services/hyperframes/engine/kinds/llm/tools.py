@@ -131,7 +131,7 @@ def _call(m: Machine, helper: Token, name: str, payload: bytes, reserve: dict[st
     facts = {"tool": tool, "callId": helper.id, "agent": skill.agent, "skill": skill.name}
     m.emit("tool_called", helper, facts)
     traced = Value(b"null", (), {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool})
-    scope = context.scope_on(m, helper, traced, context.basis(m, _parent(m, helper)))
+    scope = context.scope_on(m, helper, context.basis(m, _parent(m, helper)), traced)
     calls.call(m, helper, skill, payload, scope, reserve=reserve)
 
 
@@ -157,11 +157,8 @@ def _ask(m: Machine, helper: Token, tool: Tool | None, title: str, shown: dict[s
 
 
 def resolved(m: Machine, helper: Token, value: Value) -> None:
-    awaited = helper.memo["awaits"]
-    if awaited == "tool":
+    if helper.memo["awaits"] == "tool":
         return _end(m, helper, value, "ok")
-    if awaited == "budget":
-        return advance(m, helper)
     verdict, parent, name = value.data, _parent(m, helper), helper.memo["tool"]
     if verdict["approved"] and name != ASK_PERSON:
         helper.memo["confirmed"] = True
@@ -185,7 +182,10 @@ def _end(m: Machine, helper: Token, result: Value, status: str) -> None:
     facts: dict[str, Any] = {"tool": name, "callId": helper.id, "status": status}
     if result.cites:
         facts["frame_id"] = result.cites[0].link.frame_id
-    plan = _parent(m, helper).memo.get("plan", [])
+    memo = _parent(m, helper).memo
+    if status == "ok":
+        memo["informed"] = True
+    plan = memo.get("plan", [])
     if status == "ok" and name in plan:
         facts["planStep"] = plan.index(name)
         plan[plan.index(name)] = None
