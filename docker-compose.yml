@@ -21,6 +21,8 @@ x-settings: &settings
   HYPERFRAMES_NATS_URL: nats://nats:4222
   HYPERFRAMES_HOST: 0.0.0.0
   HYPERFRAMES_OPS_PORT: "9464"
+  # Every volume is on one disk, so this one shows when the servers are about to run out of room.
+  HYPERFRAMES_SERVER_DISK: /run/hyperframes/shared
   HYPERFRAMES_SCRATCH: /tmp
 
 x-tracing: &tracing
@@ -162,11 +164,11 @@ services:
     <<: *node
     command: [hyperframes, serve, gateway]
     environment:
-      <<: [*settings, *tracing]
+      <<: *settings
       HYPERFRAMES_PORT: "8080"
       HYPERFRAMES_GRPC_PORT: "9090"
       HYPERFRAMES_GRAFANA_URL: http://127.0.0.1:${GRAFANA_PORT:-3000}
-    networks: {<<: *on-the-bus, telemetry: {}, front: {}}
+    networks: {<<: *on-the-bus, front: {}}
     ports: ["127.0.0.1:${HYPERFRAMES_PORT:-8080}:8080", "127.0.0.1:${HYPERFRAMES_GRPC_PORT:-9090}:9090"]
     volumes: [*shared, "gateway-keys:/run/hyperframes/secrets:ro"]
 

@@ -198,7 +198,7 @@ networkPolicy:
           - {key: kubernetes.io/metadata.name, operator: In, values: [monitoring, keda]}
 
 tracing:
-  # An OTLP/HTTP collector, such as http://tempo.monitoring:4318. Only the router, engine and gateway talk to it.
+  # An OTLP/HTTP collector, such as http://tempo.monitoring:4318. The router and the engine send everyone's spans.
   endpoint: ""
   egress:
     - to: [{namespaceSelector: {}}]

@@ -92,7 +92,7 @@ groups:
 
       - alert: HyperFramesChainsGrowing
         expr: >-
-          max by (namespace, job, workflow) (hyperframes_live_chain_length) > 100
+          max by (namespace, job, workflow) (max_over_time(hyperframes_live_chain_length[10m])) > 100
           or sum by (namespace, job, workflow) (
             (hyperframes:long_chains:total unless last_over_time(hyperframes:long_chains:total[1h] offset 30m))
             or increase(hyperframes:long_chains:total[30m])) > 0

@@ -122,7 +122,7 @@ HYPERFRAMES_REDIS_PASSWORD: {secretKeyRef: {name: {{ quote . }}, key: {{ $name }
 HYPERFRAMES_SENTINEL_PASSWORD: {secretKeyRef: {name: {{ quote . }}, key: sentinel, optional: true}}
 {{- end }}
 {{- end }}
-{{- if has $name (list "router" "engine" "gateway") }}
+{{- if has $name (list "router" "engine") }}
 OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $root.Values.tracing.endpoint }}
 {{- end }}
 {{- if eq $name "auditor" }}

@@ -45,7 +45,7 @@ ports: [{{ range . }}{port: {{ int . }}}, {{ end }}]
 {{- $out := concat (list $dns) $toNats $own.egress }}
 {{- $internet := $own.internet }}
 {{- if has $name (list "engine" "memory") }}{{ $out = concat $out $toRedis }}{{ end }}
-{{- if and $.Values.tracing.endpoint (has $name (list "router" "engine" "gateway")) }}{{ $out = concat $out $.Values.tracing.egress }}{{ end }}
+{{- if and $.Values.tracing.endpoint (has $name (list "router" "engine")) }}{{ $out = concat $out $.Values.tracing.egress }}{{ end }}
 {{- if eq $name "gateway" }}
 {{- $door := dict "ports" (list (dict "port" 8080) (dict "port" 9090)) }}
 {{- with $.Values.gateway.allowFrom }}{{ $_ := set $door "from" . }}{{ end }}

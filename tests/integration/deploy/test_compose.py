@@ -51,6 +51,7 @@ class Compose:
     def local(self, name, text):
         service = self.services[name]
         mounts = [volume["target"] for volume in service["volumes"]]
+        mounts += ["/volumes"] if name == "keys" else []
         mounts += [each.partition(":")[0] for each in service.get("tmpfs", ())]
 
         def resolve(host):

@@ -22,6 +22,7 @@ ON_THE_BUS = (
     "auditor",
     "gateway",
     "finance-agent",
+    "competitive-agent",
     "report-agent",
     "provisioner",
 )
@@ -41,7 +42,7 @@ def install(release, outside, nats, state):
         "nats": {"external": reached | {"clientCertificate": True, "streamReplicas": 1} | nats},
         "redis": {"external": reached | state},
         "services": {name: {"replicas": 1} for name in ("router", "engine", "memory", "gateway")},
-        "agents": dict.fromkeys(("llm-agent", "distribution-agent", "competitive-agent")),
+        "agents": dict.fromkeys(("llm-agent", "distribution-agent")),
     }
     return release.deploy().stdout
 

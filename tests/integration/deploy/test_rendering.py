@@ -168,7 +168,7 @@ def test_the_policies_let_each_pod_reach_just_what_it_needs(objects, pricing):
     assert ports_out("router") == {53, 4222, 4318}
     assert ports_out("engine") == {53, 4222, 4318, 6379}
     traced = {name for name in pods if "OTEL_EXPORTER_OTLP_ENDPOINT" in json.dumps(pods[name])}
-    assert traced == {"router", "engine", "gateway"}
+    assert traced == {"router", "engine"}
 
 
 def test_the_optional_parts():

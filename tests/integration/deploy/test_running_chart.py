@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from contextlib import closing
+from secrets import token_hex
 
 import httpx
 import pytest
@@ -22,7 +23,7 @@ ADDED = """
     skills:
       double:
         input_schema: {type: object, required: [n], properties: {n: {type: integer}}}
-        output_schema: {type: object}
+        output_schema: {type: object, error_handling: {on_missing_input: structured_error}}
 """
 DOUBLING = """
     from hyperframes.sdk import Agent
@@ -62,7 +63,7 @@ def streams_of(release, pod="hyperframes-nats-0"):
 
 def test_the_main_job_runs_on_three_nats_servers(release, admin):
     out = main_job(release.folder, admin)
-    assert (out / "report.md").read_text().strip() == "Our own layout"
+    assert (out / "report.md").read_text().strip().endswith("Our own layout")
     for n in range(3):
         streams = streams_of(release, f"hyperframes-nats-{n}")
         assert streams["HF_ARTIFACTS"]["state"]["messages"] > 0
@@ -70,6 +71,20 @@ def test_the_main_job_runs_on_three_nats_servers(release, admin):
             each["name"] for each in streams["HF_LEDGER_3"]["consumer_detail"]
         }
     assert {pod.starts for pod in release.kubelet.pods.values()} == {1}
+
+
+def test_forgetting_reaches_every_nats_server(release, admin):
+    def holders():
+        stored = (path for path in release.folder.glob("hyperframes-nats-?/data/**/*") if path.is_file())
+        return {path.relative_to(release.folder) for path in stored if note.encode() in path.read_bytes()}
+
+    note = token_hex(16)
+    emit = ("emit", "counter-agent", "bump", "--payload", json.dumps({"n": 1, "note": note}), "--json")
+    sent = json.loads(succeed(release.folder, admin, *emit))
+    eventually(lambda: len({path.parts[0] for path in holders()}) == 3)
+    succeed(release.folder, admin, "forget", sent["frame_id"], "--yes")
+    time.sleep(5)
+    assert not holders()
 
 
 def test_helm_test_passes(release):

@@ -17,7 +17,10 @@ AGENT = """
       pricing_agent:
         responsibility_scope: Prices things.
         run: pricing:agent
-        skills: {quote: {input_schema: {type: object}, output_schema: {type: object}}}
+        skills:
+          quote:
+            input_schema: {type: object}
+            output_schema: {type: object, error_handling: {on_missing_input: structured_error}}
         env: %s
 """
 ASKING = """
