@@ -132,7 +132,8 @@ class _Comparison:
         choices = _alternatives(wanted, self.wanted_root, set()) or [{}]
         for offer in _alternatives(given, self.given_root, set()):
             if same_type := [choice for choice in choices if self._types_fit(offer, choice)]:
-                found += min((list(self._details(offer, each, depth + 1)) for each in same_type), key=len)
+                misfits = [list(self._details(offer, each, depth + 1)) for each in same_type]
+                found.extend(sorted(misfits, key=len)[0])
             else:
                 kinds = " or ".join(dict.fromkeys(str(choice.get("type")) for choice in choices))
                 found.append(("", f"may be {offer.get('type', 'anything')}, but must be {kinds}"))

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from hyperframes.protocol import ids
-from hyperframes.protocol.wire import Header
+from hyperframes.protocol import ids, names
+from hyperframes.protocol.wire import Asker, Header
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
 
@@ -33,10 +33,12 @@ def place_of(header: Header) -> Place:
 
 
 def span_id(role: str, identifier: str) -> str:
-    """Of the `send`, `route` or `process` span of a request, or the `run` span of a run."""
+    """Of the `send`, `route` or `process` span of a request, or the engine's `run`, `event` or `obey` span."""
     return ids.digest(f"span {role} {identifier}")[:16]
 
 
-def run_of(correlation: str | None) -> str | None:
+def run_of(asker: Asker | None) -> str | None:
     """The run that a frame from the engine is a step of."""
-    return correlation.partition("_")[0] if correlation and correlation.startswith("ctx-") else None
+    if asker and asker.name == names.ENGINE and asker.correlation:
+        return asker.correlation.partition("_")[0]
+    return None

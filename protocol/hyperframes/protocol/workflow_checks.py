@@ -91,7 +91,7 @@ class _Check:
         schema = workflow.input_schema or {}
         if defaults := workflow.input_defaults():
             # The rest of the schema is about a whole input, which the defaults alone are not.
-            partial = {
+            partial: dict[str, Any] = {
                 key: schema[key]
                 for key in ("$schema", "$id", "$defs", "definitions", "properties")
                 if key in schema

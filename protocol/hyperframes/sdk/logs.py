@@ -16,14 +16,18 @@ class Log:
         self._fields = {"service": service, **fields}
 
     def about(self, frame: VerifiedHeader) -> "Log":
-        header, asker = frame.header, frame.seal.asker
+        header = frame.header
         return Log(
             self._fields["service"],
             frame_id=header.frame_id,
             context_id=header.context_id,
-            run_id=tracing.run_of(asker.correlation if asker else None),
+            run_id=header.about or tracing.run_of(frame.seal.asker),
             trace_id=tracing.place_of(header).trace_id,
         )
+
+    def about_run(self, run_id: str, context_id: str, traceparent: str | None) -> "Log":
+        trace_id = tracing.place(context_id, traceparent).trace_id
+        return Log(self._fields["service"], context_id=context_id, run_id=run_id, trace_id=trace_id)
 
     @cached_property
     def _logger(self) -> Any:

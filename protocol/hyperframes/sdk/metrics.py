@@ -13,6 +13,19 @@ Read = Callable[[], Awaitable[Values]]
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _READ_SECONDS = 3.0
+_MOST_VALUES = 100
+
+
+class FewValues:
+    """Bounds a label whose values agents choose. Past the first hundred, each is `other`."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def __call__(self, value: str) -> str:
+        if len(self._seen) < _MOST_VALUES:
+            self._seen.add(value)
+        return value if value in self._seen else "other"
 
 
 class _Series:

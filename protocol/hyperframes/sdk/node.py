@@ -111,7 +111,7 @@ class Node:
             return None
         from hyperframes.sdk.spans import Spans
 
-        return Spans(self.settings)
+        return Spans(self.settings, self.metrics, self.log)
 
     @cached_property
     def js(self) -> JetStreamContext:

@@ -15,7 +15,8 @@ async def serve_probes(node: Node, host: str, port: int) -> None:
     async def ready() -> Values:
         return {(node.name,): int(node.is_ready)}
 
-    node.metrics.read("gauge", "hyperframes_ready", "Whether this process takes work.", "service", read=ready)
+    # Not `service`, which the Prometheus Operator sets on every target.
+    node.metrics.read("gauge", "hyperframes_ready", "Whether this process takes work.", "process", read=ready)
 
     async def answer(request: web.BaseRequest) -> web.Response:
         if request.path == "/metrics":

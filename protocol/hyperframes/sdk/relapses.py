@@ -28,7 +28,7 @@ class Relapses:
     async def guard(self, task: VerifiedFrame) -> AsyncIterator[None]:
         starts = await self._count(task, "get")
         if starts >= _MOST_STARTS:
-            self._node.log.error("task_given_up", frame_id=task.header.frame_id)
+            self._node.log.about(task).error("task_given_up")
             message = (
                 f"{self._node.name} died each time that it worked on this; see its log, and its memory limit"
             )

@@ -6,35 +6,65 @@ that is slow or dead costs spans and never work.
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.sampling import Decision, TraceIdRatioBased
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from hyperframes.protocol.errors import SetupError
 from hyperframes.protocol.tracing import Place
+from hyperframes.sdk.logs import Log
+from hyperframes.sdk.metrics import Metrics
 from hyperframes.sdk.settings import Settings
 
 _QUEUE = 16_384
+_DELAY_MS = 1000
 _LAST_EXPORT_SECONDS = 1.0
 
 
+class _Exporter(OTLPSpanExporter):
+    """Counts what the collector took, and logs once for each outage."""
+
+    def __init__(self, counts: "Counter[Any]", log: Log) -> None:
+        super().__init__()
+        self._counts, self._log, self._failing = counts, log, False
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = super().export(spans)
+        failing = result is not SpanExportResult.SUCCESS
+        if not failing:
+            self._counts["exported",] += len(spans)
+        elif not self._failing:
+            self._log.warning(
+                "spans_lost", remedy="OTEL_EXPORTER_OTLP_ENDPOINT must be a live OTLP/HTTP collector"
+            )
+        self._failing = failing
+        return result
+
+
 class Spans:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, log: Log) -> None:
         try:
             self._sampler = TraceIdRatioBased(float(settings.environment.get("OTEL_TRACES_SAMPLER_ARG") or 1))
         except ValueError:
             raise SetupError("OTEL_TRACES_SAMPLER_ARG is the share of runs to trace, from 0 to 1") from None
         # The library would log each retry, and not as JSON.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
+        self._counts = metrics.counter(
+            "hyperframes_spans", "Spans made, and taken by the collector.", "stage"
+        )
+        # Both exist from the start, so that the exporting thread never adds a key during a scrape.
+        self._counts.update({("made",): 0, ("exported",): 0})
+        delay = None if "OTEL_BSP_SCHEDULE_DELAY" in settings.environment else _DELAY_MS
         self._queue = BatchSpanProcessor(
-            OTLPSpanExporter(), max_queue_size=_QUEUE, schedule_delay_millis=1000
+            _Exporter(self._counts, log), max_queue_size=_QUEUE, schedule_delay_millis=delay
         )
         self._scope = InstrumentationScope("hyperframes")
         self._resources: dict[str, Resource] = {}
@@ -82,6 +112,7 @@ class Spans:
             end_time=times_ms[1] * 1_000_000,
             instrumentation_scope=self._scope,
         )
+        self._counts["made",] += 1
         self._queue.on_end(span)
 
     def close(self) -> None:

@@ -133,7 +133,7 @@ class Worker:
     def _done(self, frame_id: str, delivery: Delivery, work: "asyncio.Task[None]") -> None:
         del self._running[frame_id]
         if not work.cancelled() and (error := work.exception()):
-            self._node.log.crash("task_crashed", error, frame_id=frame_id)
+            self.log.about(delivery.frames[0]).crash("task_crashed", error)
             delivery.nak(5)
         else:
             delivery.ack()

@@ -14,6 +14,7 @@ from hyperframes.engine.core.plans import Definition
 from hyperframes.engine.core.state import Tree
 from hyperframes.engine.desk import Desk, Job, Seed
 from hyperframes.engine.queries import Queries
+from hyperframes.engine.tracer import Tracer
 from hyperframes.protocol import compose, names, runs, wire
 from hyperframes.protocol.errors import ConflictError, RejectedError, UnavailableError
 from hyperframes.protocol.frames import VerifiedFrame
@@ -29,6 +30,7 @@ _PATIENCE_MS = 60_000
 class Controls:
     def __init__(self, node: Node, desk: Desk, queries: Queries) -> None:
         self._node, self._desk, self._queries, self._ledger = node, desk, queries, Ledger(node)
+        self._tracer = node.spans and Tracer(node.spans)
 
     async def obey(self, frame: VerifiedFrame, *, replayed: bool, promised: bool) -> None:
         try:
@@ -41,7 +43,7 @@ class Controls:
         try:
             await self._node.submit(draft)
         except RejectedError as error:
-            self._node.log.error("reply_refused", frame_id=frame.header.frame_id, code=error.code)
+            self._node.log.about(frame).error("reply_refused", code=error.code)
 
     async def _carry_out(self, frame: VerifiedFrame, replayed: bool, promised: bool) -> RunView:
         header = frame.header
@@ -54,7 +56,7 @@ class Controls:
         if header.about != runs.context_of(subject):
             raise RejectedError("the frame must be `about` the run's context", code="bad_request")
         order = Control(request, frame.seal.user, frame.link, header.artifacts, promised=promised)
-        answer = partial(self._answer, order, tree_id if isinstance(request, Decide) else subject)
+        answer = partial(self._answer, frame, order, tree_id if isinstance(request, Decide) else subject)
         while True:
             if isinstance(request, Retry):
                 order.replies = await self._late_replies(await self._desk.store.rows_of_kinds(tree_id, "hpt"))
@@ -105,7 +107,9 @@ class Controls:
             [await replies.read_whole(self._node, f, replies.address(f)[1], repeated=True) for f in frames]
         )
 
-    def _answer(self, order: Control, run_id: str, tree: Tree) -> RunView:
+    def _answer(self, frame: VerifiedFrame, order: Control, run_id: str, tree: Tree) -> RunView:
+        if self._tracer:
+            self._tracer.obeyed(tree, frame)
         run = views.find_run(tree, run_id)
         if runs.sees_payloads(order.user, tree.origin.user.id) or runs.inspects_all(order.user):
             return self._queries.view(tree, run, order.user)

@@ -35,6 +35,7 @@ from hyperframes.protocol.lookups import SearchQuery
 from hyperframes.protocol.wire import Receipt
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.ledger import Ledger
+from hyperframes.sdk.logs import Log
 from hyperframes.sdk.node import Node
 
 _CAST_BYTES = 512 * 1024
@@ -43,7 +44,7 @@ _CAST_BYTES = 512 * 1024
 class Courier:
     def __init__(self, node: Node, desk: Desk) -> None:
         self._node, self._desk, self._ledger = node, desk, Ledger(node)
-        self._telemetry = Telemetry(node, desk.store)
+        self._telemetry = Telemetry(node, desk)
         self._news: list[dict[str, Any]] = []
         self._news_bytes = 0
 
@@ -52,18 +53,19 @@ class Courier:
             if isinstance(item, Call):
                 self._call(entry, tree, item, again)
             elif isinstance(item, Note):
-                self._start(entry, name, self._note(tree.origin, item))
+                self._start(entry, tree.origin, name, self._note(tree.origin, item))
             else:
-                self._start(entry, name, self._chore(tree.origin, item))
+                self._start(entry, tree.origin, name, self._chore(tree.origin, item))
         for call, key, age_ms in effects.recalls:
-            self._start(entry, f"recall {call.id}", self._recall(tree.origin, call, key, age_ms))
+            self._start(entry, tree.origin, f"recall {call.id}", self._recall(tree.origin, call, key, age_ms))
         for stop in effects.stops:
             self._node.tell(stop.agent, "cancel", Cancel(stop.frame_id))
         if effects.conclude and CONCLUSION not in entry.sending:
             self._conclude(entry, tree)
         if events:
             self._report(tree, events)
-            self._telemetry.observe(tree, effects.events)
+        if events or effects.spent:
+            self._telemetry.observe(tree, effects)
 
     def _report(self, tree: Tree, events: list[bytes]) -> None:
         size = sum(map(len, events))
@@ -86,19 +88,24 @@ class Courier:
             self._node.cast(runs.EVENTS_TOPIC, "events", self._news)
             self._news, self._news_bytes = [], 0
 
-    def _start(self, entry: Entry, name: str, work: Coroutine[Any, Any, Input | None]) -> None:
+    def _log(self, origin: Origin) -> Log:
+        return self._node.log.about_run(origin.id, origin.context_id, origin.traceparent)
+
+    def _start(
+        self, entry: Entry, origin: Origin, name: str, work: Coroutine[Any, Any, Input | None]
+    ) -> None:
         """Do one thing for an outbox entry, and tell the tree how it went."""
 
         async def attend() -> None:
             try:
                 outcome = await work
             except HyperFramesError as error:
-                self._node.log.warning("send_failed", run_id=entry.id, code=error.code)
+                self._log(origin).warning("send_failed", code=error.code)
                 outcome = Refused(name, error.failure())  # Ignored unless `name` is a wait's.
             except OUTAGE:
                 outcome = None
             except Exception as error:
-                self._node.log.crash("sending_crashed", error, run_id=entry.id)
+                self._log(origin).crash("sending_crashed", error)
                 outcome = None
             finally:
                 entry.sending.discard(name)
@@ -118,7 +125,9 @@ class Courier:
             or len(call.payload) > wire.MAX_PAYLOAD_BYTES
             or tree.progress.replayed
         ):
-            return self._start(entry, call.id, self._call_with_care(entry, tree, call, granted, again))
+            return self._start(
+                entry, tree.origin, call.id, self._call_with_care(entry, tree, call, granted, again)
+            )
         receipt = self._node.submit(self._request(tree, call, call.parents, call.payload, granted, again))
         entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))
@@ -189,7 +198,7 @@ class Courier:
         try:
             await self._node.submit(draft)
         except RejectedError as error:
-            self._node.log.error("note_refused", run_id=origin.id, skill=note.skill, code=error.code)
+            self._log(origin).error("note_refused", skill=note.skill, code=error.code)
         return Noted(note.seed)
 
     async def _chore(self, origin: Origin, chore: Chore) -> ChoreDone:
@@ -244,7 +253,7 @@ class Courier:
                 entry.sending.add(CONCLUSION)
                 sends.append(self._node.submit(_archive_note(tree, payload)))
                 return sends[-1].add_done_callback(partial(self._concluded, entry, sends, done))
-        return self._start(entry, CONCLUSION, self._conclude_slowly(entry, tree, sends, done))
+        return self._start(entry, tree.origin, CONCLUSION, self._conclude_slowly(entry, tree, sends, done))
 
     def _concluded(
         self, entry: Entry, sends: "list[asyncio.Future[Receipt]]", done: Concluded, _: object
@@ -253,13 +262,18 @@ class Courier:
         if all(sent.done() and not sent.exception() for sent in sends):
             self._desk.submit(entry.id, Job(done))
         elif entry.tree:
-            self._start(entry, CONCLUSION, self._conclude_slowly(entry, entry.tree, sends[:-1], done))
+            self._start(
+                entry,
+                entry.tree.origin,
+                CONCLUSION,
+                self._conclude_slowly(entry, entry.tree, sends[:-1], done),
+            )
 
     async def _conclude_slowly(
         self, entry: Entry, tree: Tree, sends: "list[asyncio.Future[Receipt]]", done: Concluded
     ) -> Concluded | None:
         for sent in sends:
-            await _unless_refused(sent, partial(self._node.log.error, "reply_refused", run_id=entry.id))
+            await _unless_refused(sent, partial(self._log(tree.origin).error, "reply_refused"))
         if done.archived:
             events = await self._desk.store.events(entry.id, 0, tree.progress.events)
             if tree.progress.generation != done.generation or len(events) != tree.progress.events:

@@ -1,30 +1,39 @@
-"""What the engine counts and traces: runs, their events, and what waits."""
+"""What the engine counts: runs, their events, and what waits."""
+
+from heapq import nlargest
+from itertools import islice
 
 from hyperframes.engine.core import listings
-from hyperframes.engine.core.state import ROOT, Call, Run, Tree
-from hyperframes.engine.store import Store
-from hyperframes.protocol import names, runs, tracing
-from hyperframes.protocol.runs import Event
-from hyperframes.protocol.tracing import span_id
+from hyperframes.engine.core.inputs import Effects
+from hyperframes.engine.core.state import ROOT, Call, Tree
+from hyperframes.engine.desk import Desk
+from hyperframes.engine.tracer import Tracer, run_key
+from hyperframes.protocol import runs, wire
 from hyperframes.sdk.bus import now
-from hyperframes.sdk.metrics import Values
+from hyperframes.sdk.metrics import FewValues, Labels, Values
 from hyperframes.sdk.node import Node
 
 _RUN_SECONDS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600, 86_400, 604_800)
-_NOTABLE = frozenset({"fallback_triggered", "guard_escalation", *runs.END_EVENTS})
+_NOTABLE = frozenset({"fallback_triggered", "guard_escalation", "skill_failure", *runs.END_EVENTS})
+_BUSIEST = 100
 
 
 class Telemetry:
-    def __init__(self, node: Node, store: Store) -> None:
-        metrics, self._spans, self._store = node.metrics, node.spans, store
+    def __init__(self, node: Node, desk: Desk) -> None:
+        metrics, self._desk, self._store = node.metrics, desk, desk.store
+        self._tracer = node.spans and Tracer(node.spans)
         self._events = metrics.counter("hyperframes_run_events", "Events of runs.", "workflow")
         self._runs = metrics.counter("hyperframes_runs_ended", "Runs that ended.", "workflow", "status")
         self._fallbacks = metrics.counter("hyperframes_fallbacks", "Stand-ins for a result.", "workflow")
         self._escalations = metrics.counter(
             "hyperframes_escalations", "Exceptions handed to a person.", "workflow", "reason"
         )
+        self._reason = FewValues()
+        self._failures = metrics.counter(
+            "hyperframes_step_failures", "Attempts that failed.", "workflow", "agent", "cause"
+        )
         self._spent = metrics.counter(
-            "hyperframes_run_spend", "Spent by runs that ended.", "workflow", "unit"
+            "hyperframes_run_spend", "What the steps of runs used.", "workflow", "unit"
         )
         self._durations = metrics.histogram(
             "hyperframes_run_duration_seconds",
@@ -42,53 +51,46 @@ class Telemetry:
             ),
         ):
             metrics.read("gauge", name, described, read=read)
+        described = "Data steps behind the longest chain at work."
+        metrics.read("gauge", "hyperframes_live_chain_length", described, "workflow", read=self._chains)
 
-    def observe(self, tree: Tree, events: list[Event]) -> None:
-        workflow = tree.runs[ROOT].workflow
+    def observe(self, tree: Tree, effects: Effects) -> None:
+        workflow, events = tree.runs[ROOT].workflow, effects.events
         self._events[workflow,] += len(events)
+        for unit, amount in effects.spent:
+            self._spent[workflow, unit] += amount  # type: ignore[assignment]  # A Counter adds floats too.
         for event in events:
             if event.type not in _NOTABLE:
                 continue
             if event.type == "fallback_triggered":
                 self._fallbacks[workflow,] += 1
             elif event.type == "guard_escalation":
-                self._escalations[workflow, event.data["reasonCode"]] += 1
-            elif event.type in runs.END_EVENTS and (
-                run := tree.runs.get(event.run_id.partition(".")[2] or ROOT)
-            ):
-                self._ended(tree, run, event)
+                self._escalations[workflow, self._reason(event.data["reasonCode"])] += 1
+            elif event.type == "skill_failure":
+                cause = "timeout" if event.data["code"] == "timeout" else "error"
+                self._failures[workflow, event.data["agent"], cause] += 1
+            elif run := tree.runs.get(run_key(event)):
+                self._runs[run.workflow, event.type.removeprefix("run_")] += 1
+                seconds = (event.at - run.started_at) / 1000
+                self._durations.observe((run.workflow,), seconds, tree.origin.start.link.frame_id)
+        if self._tracer:
+            self._tracer.observe(tree, events)
 
     def traceparent(self, tree: Tree, call: Call) -> str | None:
-        """Puts a step under the span of the run that it belongs to."""
-        origin = tree.origin
-        if self._spans is None:
-            return origin.traceparent
-        token = tree.tokens.get(call.id.partition("-")[0])
-        place = tracing.place(origin.context_id, origin.traceparent)
-        span = span_id("run", origin.run_id(token.run if token else ROOT))
-        return place.under(span, sampled=self._spans.wanted(place))
+        return self._tracer.traceparent(tree, call) if self._tracer else tree.origin.traceparent
 
-    def _ended(self, tree: Tree, run: Run, event: Event) -> None:
-        origin = tree.origin
-        start = origin.start.link.frame_id
-        self._runs[run.workflow, event.type.removeprefix("run_")] += 1
-        self._durations.observe((run.workflow,), (event.at - run.started_at) / 1000, start)
-        for unit in ("tokens", "cost") if run.parent is None else ():
-            if spent := run.spent.get(unit):
-                self._spent[run.workflow, unit] += spent  # type: ignore[assignment]  # A Counter adds floats too.
-        if self._spans and self._spans.wanted(place := tracing.place(origin.context_id, origin.traceparent)):
-            facts = {"run.id": origin.id, "child.id": event.run_id if run.parent else None}
-            self._spans.add(
-                f"run {run.workflow}",
-                service=names.ENGINE,
-                kind="CONSUMER",
-                trace_id=place.trace_id,
-                span_id=span_id("run", event.run_id),
-                parent=span_id("run", origin.run_id(run.parent)) if run.parent else span_id("route", start),
-                times_ms=(run.started_at, event.at),
-                attributes=facts | {"context.id": origin.context_id, "workflow": run.workflow},
-                error=run.error.code if run.error else None,
-            )
+    async def _chains(self) -> Values:
+        """A loop that never ends has no finished chain to count, so the busiest runs are looked at as they go."""
+        longest: dict[Labels, int] = {}
+        trees = [entry.tree for entry in self._desk.entries.values() if entry.tree]
+        for tree in nlargest(_BUSIEST, trees, key=lambda tree: tree.progress.events):
+            calls = (token.wait for token in tree.tokens.values() if isinstance(token.wait, Call))
+            cited = islice((parent for call in calls for parent in call.parents), wire.MAX_PARENTS)
+            workflow = (tree.runs[ROOT].workflow,)
+            for parent in cited:
+                length = wire.SEAL.decode(parent.sealed.seal).chain_length
+                longest[workflow] = max(longest.get(workflow, 0), length)
+        return longest
 
     async def _live(self) -> Values:
         return {(): await self._store.count(listings.ALL_RUNS)}

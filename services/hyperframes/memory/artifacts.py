@@ -6,6 +6,7 @@ Subjects are `hf.artifact.<maker's tag>.<rest of the id>.<chunk index, or "manif
 import msgspec
 import nats.errors
 from nats.js import errors as js_errors
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hyperframes.protocol import ids, names, wire
 from hyperframes.protocol.calls import Call
@@ -25,7 +26,17 @@ from hyperframes.sdk.node import Answer, Node
 MANIFEST = "manifest"
 _FIRST_WRITE_ONLY = {"Nats-Expected-Last-Subject-Sequence": "0"}
 _ALREADY_WRITTEN = 10071
-_SILENCE_SECONDS = 10.0
+_NO_LEADER = 10008
+_SILENCE_SECONDS = 5.0
+_ELECTION_SECONDS = 20.0
+
+# A NATS cluster that has lost a server is silent until it has a new leader. Reads and writes are safe to repeat.
+_through_elections = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, UnavailableError) and error.code == "bus_down"),
+    stop=stop_after_delay(_ELECTION_SECONDS),
+    wait=wait_fixed(0.2),
+    reraise=True,
+)
 
 
 def subject(artifact_id: str, part: int | str) -> str:
@@ -95,17 +106,19 @@ class Artifacts:
         if wanted.as_role is not None and not role_may_read(info.roles, (wanted.as_role,)):
             raise ForbiddenError(f"{info.artifact_id} is only for the roles {_listed(info)}")
 
+    @_through_elections
     async def _store(self, where: str, data: bytes) -> None:
         if self._disk.free_bytes() < disk.KEPT_FROM_NEW_WORK:
             raise disk.no_room("store_full")
         ack = await self._node.bus.request(where, data, _SILENCE_SECONDS, _FIRST_WRITE_ONLY)
-        if ack is None:
+        error = wire.PAYLOAD.decode(ack.data).get("error") if ack else None
+        if ack is None or (error and error.get("err_code") == _NO_LEADER):
             raise UnavailableError("the artifact store does not answer; try again", code="bus_down")
-        error = wire.PAYLOAD.decode(ack.data).get("error")
         if error and error.get("err_code") != _ALREADY_WRITTEN:
             message = f"the artifact store refuses writes ({error.get('description')}); free disk space"
             raise UnavailableError(message, code="store_full")
 
+    @_through_elections
     async def _load(self, artifact_id: str, part: int | str) -> bytes:
         where = subject(artifact_id, part)
         found = await self._node.bus.request(

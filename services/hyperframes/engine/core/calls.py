@@ -169,7 +169,9 @@ def _take_routed(m: Machine, token: Token, call: Call, agent: str, reply: Reply)
 def _charge_usage(m: Machine, token: Token, metadata: dict[str, Any]) -> None:
     for key, counter in _USAGE.items():
         if type(amount := metadata.get(key)) in (int, float) and amount and amount > 0:
-            m.charge(token, {counter: float(min(amount, 1e15))})
+            used = float(min(amount, 1e15))
+            m.charge(token, {counter: used})
+            m.effects.spent.append((counter, used))
 
 
 def _complete(m: Machine, token: Token, call: Call, result: Value) -> None:

@@ -119,6 +119,8 @@ class Effects(Struct):
     recalls: list[tuple[Call, str, int]] = []
     """Calls to find a cached result for, each with its cache key and the greatest age."""
     stops: list[Expected] = []
+    spent: list[tuple[str, float]] = []
+    """What replies reported as used, for the metrics."""
     conclude: bool = False
     archived: bool = False
     """The tree is on record in the ledger, and leaves the store."""
