@@ -19,6 +19,11 @@ agents:
               description: A header for a role; null for none.
             date_order: {anyOf: [type: string, type: 'null'], default: null}
             decimal_mark: {anyOf: [{enum: [., ','], type: string}, type: 'null'], default: null}
+            signs:
+              anyOf:
+                - {enum: [as_written, reversed, positive, negative], type: string}
+                - {type: 'null'}
+              default:
             sheet:
               anyOf: [{items: {type: string}, type: array}, type: string, type: 'null']
               default:
@@ -219,6 +224,10 @@ agents:
                     - negative_rows
                     - voided_rows
                     - other_side_rows
+                    - transfer_rows
+                    - breakdown_rows
+                    - signs_reversed
+                    - negative_total
                     - totals_reconciled
                     - totals_differ
                     - balance_rows
