@@ -76,7 +76,7 @@ class Follower:
         return None
 
     async def records(self, positions: Sequence[int], *, strict: bool = True) -> dict[int, Record]:
-        """The records at these positions. If `strict`, one that was removed from the ledger is an error."""
+        """The records at these positions. If `strict`, one that was removed or replaced is an error."""
         wanted: dict[tuple[int, int], list[int]] = {}
         for at in sorted(positions):
             wanted.setdefault(place(at)[:2], []).append(at)
@@ -88,10 +88,11 @@ class Follower:
             ):
                 frames = wire.parse(wire.RECORDS, message.data, "ledger message").frames if message else []
                 for at in wanted[origin]:
-                    if (slot := place(at)[2]) < len(frames):
+                    slot = place(at)[2]
+                    if slot < len(frames) and (not strict or self.index.holds(at, frames[slot].seal)):
                         found[at] = frames[slot]
                     elif strict:
-                        text = f"message {origin[1]} of {names.stream(origin[0])} was removed or cut"
+                        text = f"message {origin[1]} of {names.stream(origin[0])} was removed or changed"
                         raise RejectedError(f"{text}; run `hyperframes audit`", code="ledger_damaged")
         return found
 

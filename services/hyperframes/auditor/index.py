@@ -139,6 +139,10 @@ def key(identifier: str) -> int:
         return -1
 
 
+def _leaf(seal: bytes) -> bytes:
+    return sha256(b"\x00" + seal).digest()
+
+
 def reply_key(request_id: str) -> int:
     return key(ids.digest(ids.reply_seed(request_id)))
 
@@ -210,7 +214,7 @@ class Index:
             len(payload) if payload else 0,
             header.frame_id,
             seal.user.id,
-            sha256(b"\x00" + record.seal).digest(),
+            _leaf(record.seal),
             str(header.metadata, "utf-8"),
             1 if root and header.kind == "request" else 0,
         )
@@ -280,6 +284,14 @@ class Index:
         return [
             row for row in rows if row.frame_id.endswith(digest) and self.shapes[row.shape].kind == "reply"
         ]
+
+    def holds(self, at: int, seal: bytes) -> bool:
+        """Whether this is the record that was indexed there."""
+        return bool(
+            self.db.execute(
+                "SELECT 1 FROM frames WHERE position = ? AND leaf = ?", [at, _leaf(seal)]
+            ).fetchone()
+        )
 
     def is_first(self, row: Row) -> bool:
         eras = position(place(row.position)[0], 0) >> _ERA_BITS, row.position >> _ERA_BITS

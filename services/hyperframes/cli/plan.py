@@ -48,7 +48,9 @@ class Plan:
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self._settings, self._state = settings, settings.state
         self._keys = KeyStore(self._state / "keys", self._state / "trust.json")
-        self._nats, self._redis = servers.find(servers.NATS, say), servers.find(servers.REDIS, say)
+        self._nats, self._redis = (
+            servers.find(kind, say, settings.environment) for kind in (servers.NATS, servers.REDIS)
+        )
         saved = self._state / "ports.json"
         self._last_ports: dict[str, int] = json.loads(saved.read_bytes()) if saved.exists() else {}
         self._ports: dict[str, int] = {}

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,11 +45,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hyperframes"
 
 
-def find(kind: _Kind, say: Callable[[str], None]) -> Server:
+def find(kind: _Kind, say: Callable[[str], None], settings: Mapping[str, str] = os.environ) -> Server:
     """From the setting, or PATH, or the user's cache."""
     environment = {}
-    search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
-    if chosen := os.environ.get(kind.setting):
+    search = os.pathsep.join([settings.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
+    if chosen := settings.get(kind.setting):
         if (program := shutil.which(chosen)) is None:
             raise SetupError(f"{kind.setting} is {chosen}, which is not a program; correct or unset it")
     elif (

@@ -12,6 +12,7 @@ from hyperframes.cli.audit import check_ledger
 from hyperframes.protocol import compose, names, wire
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.sdk.bus import now
+from hyperframes.sdk.ledger import Ledger
 from tests.integration.audit.office import clerks_project, office_in
 from tests.projects import cli
 
@@ -76,6 +77,13 @@ async def test_the_frame_that_was_touched_is_named(office, change, codes):
     frame_ids, findings = await tamper(office, change)
     named = [(finding.code, finding.place.partition("(")[2].rstrip(")")) for finding in findings]
     assert named == [(code, frame_id) for code, frame_id in zip(codes, frame_ids, strict=True) if code]
+
+
+async def test_another_frame_in_a_frames_place_is_never_given_out_as_it(office):
+    [frame_id, _], _ = await tamper(office, lambda records: records[::-1])
+    async with office.node("engine") as engine:
+        with pytest.raises(RejectedError, match="was removed or changed"):
+            await Ledger(engine).frames([frame_id])
 
 
 async def test_a_removed_frame_is_an_error_to_whoever_asks_for_it_and_outlives_the_index(office):

@@ -164,7 +164,7 @@ def test_honest_flaws_never_stop_a_report_but_unreadable_rows_do(analyse):
         + ",2,,,-1,-9,-3\n" * 50
         + "Total,,,,,,7"
     )
-    assert 0.85 < analyse(flawed).quality_score < 0.95
+    assert 0.85 < analyse(flawed, signs="as_written").quality_score < 0.95
     assert analyse("Date,Amount\n" + "2024-03-01,1\n" * 8 + "2024-03-01,?1\n" * 2).quality_score < 0.85
 
 

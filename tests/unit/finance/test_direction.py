@@ -1,0 +1,104 @@
+"""Files that hold income beside spend, or the same money twice."""
+
+import pytest
+
+from hyperframes.sdk import BadInputError
+
+LEDGERS = {
+    "bills and their payments": (
+        "Date,Type,Vendor,Amount\n2024-03-01,Bill,Acme,100\n2024-03-20,Bill Payment (Check),Acme,100\n"
+        "2024-03-21,Purchase Order,Bolt,70\n2024-03-22,Bill,Bolt,40\n",
+        "140.00",
+        "transfer_rows",
+    ),
+    "a payment with no bill": (
+        "Date,Type,Vendor,Amount\n2024-03-01,Invoice,Acme,100\n2024-03-20,Payment,Acme,100\n"
+        "2024-03-21,Payment,Grantee,25\n",
+        "125.00",
+        "transfer_rows",
+    ),
+    "a card statement with negative purchases": (
+        "Date,Merchant,Type,Amount\n2024-03-01,Acme,Sale,-100\n2024-03-02,Bolt,Sale,-40\n"
+        "2024-03-15,Acme,Return,10\n2024-03-20,Payment Thank You,Payment,500\n",
+        "130.00",
+        "signs_reversed",
+    ),
+    "a card's repayment": (
+        "Date,Merchant,Amount\n2024-03-01,Acme,100\n2024-03-02,Bolt,40\n"
+        "2024-03-20,PAYMENT RECEIVED - THANK YOU,-90\n",
+        "140.00",
+        "transfer_rows",
+    ),
+    "money out and in": (
+        "Date,Payee,Paid out,Paid in\n2024-03-01,Acme,100,\n2024-03-02,Client,,900\n2024-03-20,Acme,,10\n",
+        "90.00",
+        "other_side_rows",
+    ),
+    "of which": (
+        "Date,Vendor,Amount\n2024-03-01,Acme,100\n,of which freight,15\n2024-03-20,Bolt,40\n",
+        "140.00",
+        "breakdown_rows",
+    ),
+    "invoices above their lines": (
+        "Date,Vendor,Amount\n2024-03-01,Acme,100\n,Paper,60\n,Ink,40\n2024-03-20,Bolt,45\n,Nuts,15\n,Bolts,30\n",
+        "145.00",
+        "breakdown_rows",
+    ),
+    "a pivot table": (
+        "Row Labels,Sum of Amount\nOffice,100\nAcme,60\nBolt,40\nTravel,45\nAir,15\nRail,30\nGrand Total,145\n",
+        "145.00",
+        "totals_reconciled",
+    ),
+    "a voided bill and its reversal": (
+        "Date,Invoice No,Vendor,Status,Amount\n2024-03-01,7,Acme,Void,100\n2024-03-02,7,Acme,Posted,-100\n"
+        "2024-03-20,8,Bolt,Posted,40\n",
+        "40.00",
+        "voided_rows",
+    ),
+}
+BANK = "Date,Payee,Amount,Balance\n2024-03-01,Acme,-100,900\n2024-03-02,Bolt,-40,860\n2024-03-20,Client,500,1360\n"
+
+
+@pytest.mark.parametrize(("text", "total", "note"), LEDGERS.values(), ids=LEDGERS)
+def test_the_spend_is_counted_once_and_the_report_says_how(analyse, notes, text, total, note):
+    summary = analyse(text)
+    assert summary.spend.total == total
+    assert note in notes(summary)
+
+
+def test_a_bank_statement_is_asked_about_with_what_each_answer_gives(analyse):
+    with pytest.raises(BadInputError, match=r'"signs": "negative" for the second alone \(140\.00\)'):
+        analyse(BANK)
+
+
+@pytest.mark.parametrize(
+    ("signs", "total"),
+    [("negative", "140.00"), ("positive", "500.00"), ("as_written", "360.00"), ("reversed", "-360.00")],
+)
+def test_signs_settles_it(analyse, signs, total):
+    assert analyse(BANK, signs=signs).spend.total == total
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        (
+            "Date,Vendor,Taxable Value,CGST,SGST\n2024-03-20,Acme,100,9,9\n2024-03-21,Bolt,50,4.50,4.50\n",
+            "177.00",
+        ),
+        ("Date,Vendor,Net,GST,PST\n2024-03-20,Acme,100,5.00,7.00\n2024-03-21,Bolt,50,2.50,3.50\n", "168.00"),
+        (
+            "Date,Vendor,Amount,Currency,Billing Amount,Billing Currency\n"
+            "2024-03-20,Acme,100,USD,92,EUR\n2024-03-21,Bolt,50,EUR,50,EUR\n",
+            "142.00",
+        ),
+    ],
+    ids=["two equal taxes", "two taxes", "two currencies"],
+)
+def test_an_amount_in_several_columns(analyse, text, total):
+    assert analyse(text).spend.total == total
+
+
+def test_refunds_come_off_revenue(analyse):
+    orders = "Order Date,Customer,Total,Refunded Amount\n2024-03-20,Ana,100,30\n2024-03-21,Bo,50,0\n"
+    assert analyse("Date,Amount\n2024-03-20,1\n", orders=orders).revenue.total == "120.00"
