@@ -37,8 +37,9 @@ from hyperframes.sdk.node import Node
 from hyperframes.sdk.settings import ServiceStatus, Settings, StackStatus
 from hyperframes.sdk.watch import ProjectWatch, stamp
 
-_TICK_SECONDS = 0.025
-_TICKS_PER_LOOK = 16
+_BUSY_TICK_SECONDS = 0.025
+_CALM_TICK_SECONDS = 0.1
+_LOOK_SECONDS = 0.4
 _START_SECONDS = 120.0
 _STOP_GRACE_SECONDS = 4.0
 _MOST_SOURCE_FILES = 5000
@@ -92,18 +93,19 @@ class Supervisor:
             await self._stop_all()
 
     async def _tend(self) -> None:
-        deadline, tick = time.monotonic() + _START_SECONDS, 0
+        deadline, next_look = time.monotonic() + _START_SECONDS, 0.0
         while True:
             for child in self._children.values():
                 self._tend_one(child)
             self._leaving = [child for child in self._leaving if child.reap() is None and child.process]
-            if tick % _TICKS_PER_LOOK == 0:
+            if time.monotonic() >= next_look:
                 self._look_around()
+                next_look = time.monotonic() + _LOOK_SECONDS
             self._write_status()
             if not self._report.closed:
                 self._report_start(deadline)
-            tick += 1
-            await asyncio.sleep(_TICK_SECONDS)
+            calm = self._report.closed and all(child.ready for child in self._children.values())
+            await asyncio.sleep(_CALM_TICK_SECONDS if calm else _BUSY_TICK_SECONDS)
 
     def _tend_one(self, child: Child) -> None:
         if (status := child.reap()) is not None:

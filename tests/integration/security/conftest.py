@@ -5,7 +5,7 @@ from tests.integration.security.office import FILES, acting_as
 from tests.projects import write_project
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def office(tmp_path_factory):
     project = write_project(tmp_path_factory.mktemp("office"), FILES)
     with Stack(project) as stack:
