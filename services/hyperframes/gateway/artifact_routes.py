@@ -49,7 +49,7 @@ async def upload_artifact(visit: Visit, query: Upload) -> ArtifactInfo:
     return await visit.direct.upload(visit.request.stream(), query.name, media_type)
 
 
-@endpoint("GET", "/v1/artifacts/{artifact_id}", limited=True, produces=_BYTES)
+@endpoint("GET", "/v1/artifacts/{artifact_id}", limited=True, produces="*/*")
 async def download_artifact(visit: Visit, artifact_id: str, query: Download) -> Response:
     """Download a file. If it is not what was stored, the answer breaks off before its end."""
     info, content = await visit.direct.open(artifact_id, query.run_id)

@@ -12,6 +12,7 @@ from hyperframes.protocol import audits, names, wire
 from hyperframes.protocol.frames import Frame
 from hyperframes.protocol.keys import Trust
 from hyperframes.protocol.lookups import FramesQuery, PageSize, SearchQuery
+from hyperframes.protocol.traces import SourceLines, Trace
 from hyperframes.protocol.wire import Text, Time, Word
 from hyperframes.sdk.ledger import Ledger
 
@@ -52,14 +53,14 @@ class Found(Struct, frozen=True):
     """Null on the last page. A page before it may be short."""
 
 
-@endpoint("GET", "/v1/traces/{subject}", produces=_JSON)
-async def get_trace(visit: Visit, subject: str) -> Response:
+@endpoint("GET", "/v1/traces/{subject}")
+async def get_trace(visit: Visit, subject: str) -> Annotated[Response, Trace]:
     """The lineage of a frame or run: its frames, steps, files and decisions."""
     return await _export(visit, audits.ExportTrace(subject), _JSON)
 
 
-@endpoint("GET", "/v1/traces/{subject}/lines", produces=_JSON)
-async def get_source_lines(visit: Visit, subject: str, query: Lines) -> Response:
+@endpoint("GET", "/v1/traces/{subject}/lines")
+async def get_source_lines(visit: Visit, subject: str, query: Lines) -> Annotated[Response, SourceLines]:
     """The source lines behind a vendor's or category's total, for an admin or auditor."""
     return await _export(visit, audits.ExportLines(subject, query.vendor, query.category), _JSON)
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from hyperframes.gateway.endpoints import Visit, endpoint
 
 
-@endpoint("POST", "/mcp", limited=True, produces="application/json")
+@endpoint("POST", "/mcp", limited=True)
 async def mcp(visit: Visit) -> Response:
     """Speak the Model Context Protocol (Streamable HTTP). Each workflow that the token may start is a tool."""
     # The SDK takes long enough to import that other requests would notice.

@@ -150,9 +150,10 @@ def test_a_json_file_stays_json(visit, stack):
 
 def test_every_activity_type_has_a_panel_with_each_of_its_fields(visit):
     page = visit("root", "admin", at="/designer/workflows/all.yaml")
-    page.get_by_role("textbox", name="Text").fill(
-        json.dumps({"id": "all", "activities": [{"id": kind, "type": kind} for kind in TYPES]})
-    )
+    editor = page.get_by_role("textbox", name="Text")
+    editor.press("ControlOrMeta+a")
+    editor.press("Delete")
+    editor.fill(json.dumps({"id": "all", "activities": [{"id": kind, "type": kind} for kind in TYPES]}))
     button(page, "Fit to view").click()
     panel = Panel(page.get_by_role("complementary", name="Settings"), SCHEMA)
     for kind in TYPES:

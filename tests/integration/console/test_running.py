@@ -163,11 +163,9 @@ def test_work_is_sent_back_then_delegated_and_approved_on_a_phone(visit, stack):
 def test_an_escalation_is_pinned_explained_and_resolved(visit, stack):
     page = visit("root", "admin")
     expect(page.get_by_role("heading", name="Runs")).to_be_visible()
-    with page.expect_response("**/v1/events"):
-        page.reload()
     run = start(stack, "stuck", {"n": 1})["run_id"]
-    start(stack, "chain5", {"n": 1}, wait=30)
     expect(page.locator(f"a.run-row[href$='{run}']")).to_contain_text("Waiting for any admin")
+    start(stack, "chain5", {"n": 1}, wait=30)
     button(page, "Notifications").click()
     news = page.locator(".news li")
     expect(news).to_contain_text(["None of this activity's routes applies", "Run completed"])
@@ -240,7 +238,7 @@ def test_a_task_is_found_and_approved_with_the_keyboard_alone(visit, stack):
     page = visit("kay")
     for control, key in (
         (page.get_by_role("link", name="Inbox"), "Enter"),
-        (page.get_by_label("Account"), "7"),
+        (page.get_by_role("textbox", name="Account"), "7"),
         (page.get_by_label("Urgent"), "Space"),
         (button(page, "Approve"), "Enter"),
     ):

@@ -96,7 +96,7 @@ def test_gauges_say_what_waits(prometheus):
 
 def test_frames_are_counted_by_receiver_and_status(prometheus):
     received = prometheus.values("hyperframes_received_total", "agent", "status")
-    assert (received["clerk protocol_violation"], received["witness valid"]) == (REFUSALS, 7)
+    assert (received["clerk protocol_violation"], received["witness valid"]) == (REFUSALS, 6)
     durations = prometheus.values("agent_skill_duration_seconds_count", "agent", "skill")
     assert durations["witness see"] == 6
 

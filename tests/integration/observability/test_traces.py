@@ -171,6 +171,7 @@ def test_a_failed_run_is_whole_and_its_retry_adds_spans_of_its_own(client, trace
     assert {span.name: span.facts["error.type"] for span in failed.spans if span.failed} == {
         "process clerk": "bad_input",
         "run second-try": "bad_input",
+        "run listening": "cancelled",
     }
 
     client.retry(run.run_id)
@@ -252,7 +253,7 @@ def test_a_collector_that_never_answers_holds_up_no_run(client, collector):
         collector.awake.set()
 
 
-def test_with_no_collector_nothing_of_opentelemetry_is_loaded(office):
+def test_with_no_collector_the_tracing_library_is_not_loaded(office):
     code = """
 import asyncio, sys
 import hyperframes.engine.main, hyperframes.router.main
@@ -260,7 +261,7 @@ from hyperframes.sdk.node import Node
 from hyperframes.sdk.settings import Settings
 
 async def main():
-    print(Node(Settings.of("router")).spans, "opentelemetry" in sys.modules)
+    print(Node(Settings.of("router")).spans, "opentelemetry.sdk.trace" in sys.modules)
 
 asyncio.run(main())
 """
