@@ -144,7 +144,7 @@ async def _long_run(report: Report, console: _Console, client: Client, events: i
     page, _ = await console.open(f"/runs/{run.run_id}")
     followed, _ = await asyncio.gather(_evaluate(page, _TO_THE_END), client.signal(run.run_id, "go"))
     run = await client.wait(run.run_id)
-    expect((run.output, run.last_event_id >= events), ({"n": items}, True), "the long run")
+    expect((run.output["n"], run.last_event_id >= events), (items, True), "the long run")
     _report_frames(report, f"following {run.last_event_id:,} events live", followed["lengths"])
     await page.close()
 
