@@ -6,6 +6,7 @@ file's own total bears them out.
 
 from collections.abc import Iterator
 from itertools import accumulate
+from operator import indexOf
 
 import polars as pl
 
@@ -62,8 +63,13 @@ def _readings(values: list[int], *, uneven: bool) -> Iterator[Groups]:
 
 def _group(values: list[int], start: int, depth: int, groups: Groups) -> int | None:
     """Where the group of this depth that starts here ends, if there is one."""
-    if not depth:
-        return start + 1
+    if depth == 1:
+        try:
+            running = accumulate(map(values.__getitem__, range(start + 1, len(values))))
+            groups[start] = indexOf(running, values[start]) + 1
+        except ValueError:
+            return None
+        return start + 1 + groups[start]
     at, total, count = start + 1, 0, 0
     while at < len(values):
         total, count = total + values[at], count + 1
