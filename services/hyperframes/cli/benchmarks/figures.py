@@ -60,14 +60,16 @@ def expect(found: object, wanted: object, what: str) -> None:
 
 
 @contextmanager
-def scratch_stack(project: Path = PROJECT, files: Mapping[str, str] | None = None) -> Iterator[Stack]:
+def scratch_stack(
+    project: Path = PROJECT, files: Mapping[str, str] | None = None, settings: Mapping[str, str] | None = None
+) -> Iterator[Stack]:
     """A stack on a throwaway copy of a project, with `files` written over it."""
     with tempfile.TemporaryDirectory(prefix="hyperframes-bench-") as folder:
         copy_project(project, Path(folder))
         for name, text in (files or {}).items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(text)
-        with Stack(Path(folder)) as stack:
+        with Stack(Path(folder), settings) as stack:
             yield stack
 
 
@@ -79,6 +81,12 @@ def token(stack: Stack, user: str, *roles: str) -> str:
 def cpu_seconds(pid: int | None) -> float:
     times = psutil.Process(pid).cpu_times()
     return float(times.user + times.system)
+
+
+def stored_bytes(stack: Stack, *suffixes: str) -> int:
+    """NATS's messages are in ".blk" files, and Redis's log in ".aof" files."""
+    files = (stack.settings.state / "data").rglob("*")
+    return sum(path.stat().st_size for path in files if path.suffix in suffixes)
 
 
 def megabytes(pid: int | None) -> float:

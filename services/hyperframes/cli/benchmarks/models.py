@@ -6,13 +6,21 @@ import time
 from pathlib import Path
 from typing import IO, cast
 
-from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, expect, percentile, scratch_stack
+from hyperframes.cli.benchmarks.figures import (
+    Report,
+    cpu_seconds,
+    expect,
+    percentile,
+    scratch_stack,
+    stored_bytes,
+)
 from hyperframes.protocol.errors import SetupError
 from hyperframes.sdk import BlockingClient
 from hyperframes.sdk.stack import Stack
 
 _SERVER = Path(__file__).parents[4] / "bench" / "scripted_model.py"
 _WARM_UP, _SHORT, _LONG = 10, 50, 200
+_STORES = (".blk", ".aof")
 _WORKFLOW = """
 id: loop
 llmConfig: {provider: scripted, model: counter}
@@ -49,18 +57,13 @@ def measure(report: Report) -> None:
 
 def _loop(stack: Stack, client: BlockingClient, rounds: int) -> tuple[list[float], float, float]:
     """Each round's milliseconds outside the model, and the CPU seconds and stored bytes of an average one."""
-    stored, cpu = _stored_bytes(stack), _cpu(stack)
+    stored, cpu = stored_bytes(stack, *_STORES), _cpu(stack)
     run = client.run("loop", {"to": rounds}, timeout=120)
     cpu = _cpu(stack) - cpu
     expect(run.error, None, "the loop's error")
     expect((run.output["n"], len(run.output["gaps"])), (rounds, rounds), "the loop's result and rounds")
     time.sleep(1)  # The run's archive follows its result.
-    return run.output["gaps"], cpu / rounds, (_stored_bytes(stack) - stored) / rounds
-
-
-def _stored_bytes(stack: Stack) -> int:
-    files = (stack.settings.state / "data").rglob("*")
-    return sum(path.stat().st_size for path in files if path.suffix in (".blk", ".aof"))
+    return run.output["gaps"], cpu / rounds, (stored_bytes(stack, *_STORES) - stored) / rounds
 
 
 def _cpu(stack: Stack) -> float:

@@ -7,7 +7,14 @@ from contextlib import ExitStack
 
 import uvloop
 
-from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, megabytes, percentile, scratch_stack
+from hyperframes.cli.benchmarks.figures import (
+    Report,
+    cpu_seconds,
+    megabytes,
+    percentile,
+    scratch_stack,
+    stored_bytes,
+)
 from hyperframes.cli.benchmarks.loads import AGENT, Work, alone, http_client, load, running
 from hyperframes.protocol import names
 from hyperframes.sdk import Client
@@ -40,7 +47,8 @@ async def _measure(report: Report, stack: Stack, seconds: float) -> None:
     }
     async with Client.connect(project=stack.project) as client, http_client(stack) as remote:
         chain5 = running(client, "chain5")
-        await load(chain5, 1)
+        count, _ = await load(chain5, 1)
+        report("ledger for a run of chain5", stored_bytes(stack, ".blk") / count / 1000, "KB")
         report("chain5 alone, p50", percentile(await alone(chain5), 0.5), "ms", "< 13")
         report(
             "chain5 alone through HTTP, p50", percentile(await alone(running(remote, "chain5")), 0.5), "ms"
