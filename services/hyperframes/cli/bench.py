@@ -29,7 +29,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Measure the product on throwaway stacks, with every default on. Results are checked as well as timed."""
-    from hyperframes.cli.benchmarks.figures import PROJECT, Report
+    from hyperframes.cli.benchmarks.figures import PROJECT, Report, signature_microseconds
 
     chosen = SUITES if suites == ["all"] else suites or _BY_DEFAULT
     if unknown := set(chosen) - set(SUITES):
@@ -38,6 +38,7 @@ def bench(
     report = Report(large, project or PROJECT, files)
     for suite in chosen:
         print(f"\n{suite}", file=sys.stderr)
+        report("this machine checks one signature in", signature_microseconds(), "µs")
         import_module(f"hyperframes.cli.benchmarks.{suite.replace('-', '_')}").measure(report)
     if as_json:
         print(msgspec.json.encode({"figures": report.figures}).decode())

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 from msgspec import Struct
+from nacl.signing import SigningKey
 
 from hyperframes.protocol import names, tokens
 from hyperframes.protocol.errors import HyperFramesError
@@ -76,6 +77,15 @@ def scratch_stack(
 def token(stack: Stack, user: str, *roles: str) -> str:
     secret = Settings.of(names.GATEWAY, stack.project).secret(TOKEN_SECRET)
     return tokens.issue(secret, tokens.NewToken(user, roles), now_seconds=int(time.time())).token
+
+
+def signature_microseconds() -> float:
+    """A yardstick for the machine, whose speed may change from one minute to the next."""
+    key, count = SigningKey.generate(), 2000
+    signed, start = key.sign(b""), time.perf_counter()
+    for _ in range(count):
+        key.verify_key.verify(signed)
+    return (time.perf_counter() - start) / count * 1e6
 
 
 def cpu_seconds(pid: int | None) -> float:
