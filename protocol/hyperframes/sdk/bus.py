@@ -155,6 +155,9 @@ class Bus:
             callback()
 
     async def _failed(self, error: Exception) -> None:
+        # NATS hangs up on a login that it refuses, and the reset must not hide the reason.
+        if isinstance(error, ConnectionResetError) and "authorization" in self._last_error.lower():
+            return
         text = "slow consumer" if isinstance(error, nats.errors.SlowConsumerError) else str(error)
         # Failures to connect at the start are normal while the server is starting too.
         if text != self._last_error and (self._tasks or not isinstance(error, OSError)):
