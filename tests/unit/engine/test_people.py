@@ -103,6 +103,37 @@ def test_the_requester_cannot_decide_or_be_handed_a_task_that_excludes_them():
     assert rig.decide("CONFIRM", user=ANALYST).output["user"] == "ana"
 
 
+@pytest.mark.parametrize("stuck_at", ["a", "h"])
+def test_the_requester_cannot_go_around_a_task_that_excludes_them(stuck_at):
+    nowhere = {stuck_at: {"next": [{"condition": "$.a.n > 9", "to": "pay"}]}}
+    approval = human("h", assignee={"role": "analyst"}, notRequester=True, **nowhere.get("h", {}))
+    rig = Rig(flow(bump("a", **nowhere.get("a", {})), approval, bump("pay"))).work()
+    if stuck_at == "h":
+        rig.decide("CONFIRM", user=ANALYST)
+    assert rig.view.waiting[0].clears.endswith("SEND --target ACTIVITY")
+    with pytest.raises(ForbiddenError, match="past h"):
+        rig.decide("SEND", target="pay", user=User(OWNER.id, ("admin",)))
+    assert rig.decide("SEND", target="pay").work().status == "COMPLETED"
+
+
+def test_the_requester_may_send_a_run_as_far_as_the_task_that_excludes_them():
+    own = human("own", availableOperations=["SPECIAL_FORWARD"])
+    rig = Rig(flow(own, bump("a"), human("h", notRequester=True), bump("pay")))
+    with pytest.raises(ForbiddenError, match="past h"):
+        rig.decide("SPECIAL_FORWARD", target="pay", user=OWNER)
+    assert rig.decide("SPECIAL_FORWARD", target="h", user=OWNER).task.activity_id == "h"
+
+
+def test_a_verdict_supplied_in_an_intervention_names_who_supplied_it():
+    approval = human("h", notRequester=True, availableOperations=["BACKWARD"], maxBackwardCount=0)
+    rig = Rig(flow(bump("a"), approval)).work().decide("BACKWARD")
+    forged = {"approved": True, "user": "ana", "automatic": True}
+    with pytest.raises(ForbiddenError):
+        rig.decide("INTERVENE_EXCEPTION", data=forged, user=User(OWNER.id, ("admin",)))
+    verdict = rig.decide("INTERVENE_EXCEPTION", data=forged).output
+    assert verdict == {"approved": True, "user": ADMIN.id, "automatic": False, "source": "person"}
+
+
 def test_an_assignee_that_is_missing_does_not_fall_to_the_requester():
     with pytest.raises(ForbiddenError):
         Rig(flow(human("h", assignee="${input.boss}"))).decide("CONFIRM", user=OWNER)

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from hyperframes.engine.core.inputs import Refused
 from hyperframes.protocol import runs
-from hyperframes.protocol.errors import Failure, ForbiddenError
+from hyperframes.protocol.errors import Failure, ForbiddenError, RejectedError
 from hyperframes.protocol.workflow_checks import check_workflows
 from tests.unit.engine import rig
 from tests.unit.engine.rig import ANALYST, OWNER, RUN, bump, child, failure_of, flow, reply_to
@@ -74,6 +74,14 @@ def test_an_unusable_reply_goes_back_a_bounded_number_of_times(reply, complaint)
         assert isinstance(json.loads(call["function"]["arguments"]), dict)
     assert table.task.reason_code == "invalid_model_output"
     assert table.decide("RESUME").play(reply, DONE).output == {"n": 2}
+
+
+@pytest.mark.parametrize("data", [None, {"n": "two"}])
+def test_a_person_who_answers_for_the_model_is_held_to_its_schema(data):
+    table = Table(llm(maxRepairs=0)).play(says(""))
+    with pytest.raises(RejectedError, match="outputSchema"):
+        table.decide("INTERVENE_EXCEPTION", data=data)
+    assert table.decide("INTERVENE_EXCEPTION", data={"n": 2}).output == {"n": 2}
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ from hyperframes.engine.core.machine import Machine
 from hyperframes.engine.core.scope import Scope, encode, lineage
 from hyperframes.engine.core.state import Question, Token, Tree, Value
 from hyperframes.protocol import wire
-from hyperframes.protocol.errors import ConflictError, RejectedError
+from hyperframes.protocol.errors import ConflictError, ForbiddenError, RejectedError
 from hyperframes.protocol.runs import Decide, People, RunError
 from hyperframes.protocol.schemas import Validator
 from hyperframes.protocol.wire import Link, User
-from hyperframes.protocol.workflows import Human
+from hyperframes.protocol.workflow_outline import Place
+from hyperframes.protocol.workflows import Human, LlmAgent
 
 
 def already_decided() -> ConflictError:
@@ -32,6 +33,10 @@ def decide(m: Machine, decision: Decide, user: User, link: Link) -> None:
     token, question = open_question(m.tree, decision.confirm_id, user)
     operation = decision.operation.strip().upper()
     target = _check(m, question, operation, decision)
+    if user.id == m.origin.user.id:
+        _refuse_own_approval(m, token, operation, target)
+    if operation == "INTERVENE_EXCEPTION":
+        _check_result(m, token, decision.data)
     facts = {
         "confirmId": decision.confirm_id,
         "operation": operation,
@@ -49,7 +54,7 @@ def decide(m: Machine, decision: Decide, user: User, link: Link) -> None:
         return questions.publish(m, token, question)
     m.close(token)
     if question.mode == questions.INTERVENTION:
-        return m.later(token, _intervene, question, operation, target, decision)
+        return m.later(token, _intervene, question, operation, target, decision, user)
     verdict = _verdict(operation, user.id, "person", decision.comment, decision.data)
     return m.later(token, _obey, verdict, target)
 
@@ -85,6 +90,35 @@ def _check(m: Machine, question: Question, operation: str, decision: Decide) -> 
         choices = f"choose from {', '.join(allowed[:30])}" if allowed else "there is none to go to from here"
         raise RejectedError(f"{operation} needs an activity as its target; {choices}", code="bad_target")
     return target
+
+
+def _refuse_own_approval(m: Machine, token: Token, operation: str, target: str | None) -> None:
+    """The requester may neither stand in for a `notRequester` step nor go around it."""
+    passed: list[Place] = []
+    if operation == "INTERVENE_EXCEPTION":
+        passed = [m.place(token)]
+    elif operation in ("SEND", "SPECIAL_FORWARD"):
+        plan, here = m.plan(token), m.place(token)
+        goal = plan.by_id[str(target)]
+        # Leaving a block abandons its other branches too.
+        left = [place.order for place in here.lineage() if place not in goal.lineage()]
+        passed = plan.places[min(left) : goal.order] if goal.order > here.order and left else []
+    for place in passed:
+        if isinstance(place.activity, Human) and place.activity.not_requester:
+            message = f"you requested this run, so someone else must decide to get past {place.activity.id}"
+            raise ForbiddenError(message, code="own_request")
+
+
+def _check_result(m: Machine, token: Token, data: Any) -> None:
+    """A person who answers in a model's place is held to the same schema."""
+    activity = m.place(token).activity
+    if not isinstance(activity, LlmAgent) or not activity.output_schema or token.role == "helper":
+        return
+    if data is None and (token.phase in ("route", "back") or m.kept(token).get("offer")):
+        return
+    if wrong := Validator(activity.output_schema).violations(data):
+        message = f"the data must fit the outputSchema of {activity.id}: {wrong}"
+        raise RejectedError(message, code="invalid_form")
 
 
 def _grant(decision: Decide) -> float | None:
@@ -145,7 +179,13 @@ def _send(m: Machine, token: Token, target: str, comment: str | None) -> None:
 
 
 def _intervene(
-    m: Machine, token: Token, question: Question, operation: str, target: str | None, decision: Decide
+    m: Machine,
+    token: Token,
+    question: Question,
+    operation: str,
+    target: str | None,
+    decision: Decide,
+    user: User,
 ) -> None:
     if operation == "RESUME":
         resume(m, token, question, _grant(decision))
@@ -163,7 +203,10 @@ def _intervene(
     elif decision.data is None and (offer := m.kept(token).get("offer")):
         flow.finish(m, token, offer)
     else:
-        flow.finish(m, token, Value(encode(decision.data), (), {"supplied_by_person": True}))
+        data = decision.data
+        if isinstance(m.place(token).activity, Human) and isinstance(data, dict):
+            data = data | {"user": user.id, "automatic": False, "source": "person"}
+        flow.finish(m, token, Value(encode(data), (), {"supplied_by_person": True}))
 
 
 def resume(m: Machine, token: Token, question: Question, grant: float | None = None) -> None:

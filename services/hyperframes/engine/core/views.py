@@ -74,9 +74,8 @@ def _waiting(
         why["cause"], why["clears"] = _call_cause(wait, silent, working)
     elif isinstance(wait, Question):
         confirm_id = tree.origin.address(wait)
-        operation = "RESUME" if "RESUME" in wait.operations else wait.operations[0]
         why = {"cause": "person", "on": str(wait.people), "confirm_id": confirm_id}
-        why["clears"] = f"hyperframes decide {confirm_id} {operation}"
+        why["clears"] = f"hyperframes decide {confirm_id} {_way_out(wait)}"
         if "RESUME" in wait.operations:
             why["last_error"] = RunError(
                 str(wait.reason), wire.PAYLOAD.decode(wait.show)["message"], token.at
@@ -94,6 +93,14 @@ def _waiting(
         deadline=moment(wait.deadline),
         **why,
     )
+
+
+def _way_out(question: Question) -> str:
+    if question.reason == "no_route_matched":
+        return "SEND --target ACTIVITY"
+    operation = "RESUME" if "RESUME" in question.operations else question.operations[0]
+    needs_data = operation == "CONFIRM" and question.form and question.form.get("required")
+    return f"{operation} --data JSON" if needs_data else operation
 
 
 def _call_cause(call: Call, silent: Container[str], working: Container[str]) -> tuple[str, str]:
