@@ -11,12 +11,14 @@ from typing import Any
 import yaml
 
 from hyperframes.agents.distribution.channels import ChannelError, check_channels
+from hyperframes.agents.llm import providers
 from hyperframes.protocol.contracts import AgentContract
 from hyperframes.protocol.documents import Document
 from hyperframes.protocol.errors import SetupError
-from hyperframes.protocol.project import load_project
+from hyperframes.protocol.project import Project, load_project
 from hyperframes.protocol.team import AGENTS_FILE
 from hyperframes.provisioner.bundle import DEFINITION_FOLDERS, TEMPLATES, bundle_of, texts_in
+from hyperframes.sdk import BadInputError
 from hyperframes.sdk.watch import read_files
 
 # A ConfigMap holds 1 MiB.
@@ -29,7 +31,9 @@ _READS = {"distribution-agent": "channels.yaml", "finance-agent": "sources.yaml"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SHELL_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 _SECRET_NAME = re.compile(
-    r"(password|passwd|secret|token|api.?key|(access|private|secret).?key|authorization|cookie)$", re.I
+    r"(password|passwd|secret|token|(api|access|private|secret).?key|authorization|cookie"
+    r"|(?<!public)[_-]key|(^|[_-])(pass|passphrase|pwd))$",
+    re.I,
 )
 _SECRET_IN_URL = re.compile(
     r"://[^/@:\s]*:(?!\$)[^/@\s]+@|[?&][\w-]*(password|secret|token|key)=(?!\$)[^&\s]", re.I
@@ -54,7 +58,8 @@ def values_of(folder: Path, image: str | None) -> dict[str, Any]:
     files = bundle_of(folder, project)
     try:
         check_channels(folder)
-    except ChannelError as error:
+        models = providers.load(folder)
+    except (ChannelError, BadInputError) as error:
         raise SetupError(str(error)) from None
     agents: dict[str, dict[str, Any]] = {}
     for name, contract in project.agents.items():
@@ -63,6 +68,8 @@ def values_of(folder: Path, image: str | None) -> dict[str, Any]:
             env = _environment(
                 name, contract, set(_variables(file, Document(file, files.get(file, b"")).data))
             )
+            if name == _LLM_AGENT:
+                env = _provider_keys(project, models) | env
             own = not contract.run.startswith("hyperframes.") or (contract.mcp and contract.mcp.command)
             agents[name] = ({"image": image} if image and own else {}) | ({"env": env} if env else {})
     others = [
@@ -83,8 +90,22 @@ def _environment(name: str, contract: AgentContract, variables: set[str]) -> dic
         _refuse_secret(place, setting, value)
         variables |= {found[1] or found[2] for found in _SHELL_VARIABLE.finditer(value)}
         plain[setting] = _SHELL_VARIABLE.sub(lambda found: f"$({found[1] or found[2]})", value)
-    secret = f"{name.replace('_', '-')}-env"
-    return plain | {each: {"secretKeyRef": {"name": secret, "key": each}} for each in sorted(variables)}
+    return plain | {each: _from_secret(name, each) for each in sorted(variables)}
+
+
+def _from_secret(agent: str, key: str, **more: bool) -> dict[str, Any]:
+    return {"secretKeyRef": {"name": f"{agent.replace('_', '-')}-env", "key": key, **more}}
+
+
+def _provider_keys(project: Project, models: providers.Models) -> dict[str, Any]:
+    """The keys that the providers in use read unless told otherwise. A server may need none."""
+    dumped = [workflow.model_dump() for workflow in project.workflows.values()]
+    used = {value for key, value in texts_in(dumped) if key == "provider"}
+    used.add((project.agents[_LLM_AGENT].default_model or "").partition("/")[0])
+    used.add((models.embeddings and models.embeddings.provider) or "")
+    told = {name for name, own in models.providers.items() if own.api_key_env or own.api_key_file}
+    keys = [f"{providers.variable_prefix(name)}_API_KEY" for name in sorted(used - told - {""})]
+    return {key: _from_secret(_LLM_AGENT, key, optional=True) for key in keys}
 
 
 def _variables(place: str, data: Any) -> Iterator[str]:
@@ -100,9 +121,10 @@ def _variables(place: str, data: Any) -> Iterator[str]:
 def _refuse_secret(place: str, key: str, value: str) -> None:
     named = _SECRET_NAME.search(key) and value and not re.search(r"\$\{\w+\}|^\$\w+$", value)
     if named or _SECRET_IN_URL.search(value):
+        remedy = "name its variable in api_key_env" if place == providers.FILE_NAME else "write ${NAME} there"
         raise SetupError(
             f"{place}: `{key}` seems to hold a secret, and values are no place for one; "
-            "write ${NAME} there, and it will come from a Secret"
+            f"{remedy}, and it will come from a Secret"
         )
 
 

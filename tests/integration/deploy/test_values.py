@@ -31,8 +31,8 @@ ASKING = """
 """
 
 
-def secret(agent, key):
-    return {"secretKeyRef": {"name": f"{agent}-env", "key": key}}
+def secret(agent, key, **more):
+    return {"secretKeyRef": {"name": f"{agent}-env", "key": key, **more}}
 
 
 def test_definitions_are_carried_and_nothing_else(tmp_path):
@@ -57,7 +57,10 @@ def test_definitions_are_carried_and_nothing_else(tmp_path):
     values = values_of(project, None)
     assert values["project"]["files"].keys() == carried.keys()
     assert b64decode(values["project"]["binaryFiles"]["templates/logo.png"]) == b"\x89PNG\xff"
-    assert values["agents"]["llm-agent"] == {"folders": ["policies"]}
+    assert values["agents"]["llm-agent"] == {
+        "env": {"OPENAI_API_KEY": secret("llm-agent", "OPENAI_API_KEY", optional=True)},
+        "folders": ["policies"],
+    }
 
 
 @pytest.mark.parametrize("source", [".", "..", "../outside.md", ".hyperframes"])
@@ -95,6 +98,10 @@ def test_variables_become_references_to_secrets(tmp_path):
     [
         ("agents.yaml", AGENT % "{STRIPE_API_KEY: hunter2}", "STRIPE_API_KEY"),
         ("agents.yaml", AGENT % "{STRIPE_SECRET_KEY: hunter2}", "STRIPE_SECRET_KEY"),
+        ("agents.yaml", AGENT % "{STRIPE_KEY: hunter2}", "STRIPE_KEY"),
+        ("agents.yaml", AGENT % "{DB_PASS: hunter2}", "DB_PASS"),
+        ("models.yaml", "providers: {own: {extra_body: {api_key: hunter2}}}", "api_key_env"),
+        ("models.yaml", "providers: {own: {base_url: '${hunter2}'}}", "not filled in"),
         ("agents.yaml", AGENT % "{DSN: 'pg://me:hunter2@db'}", "DSN"),
         (
             "sources.yaml",

@@ -59,6 +59,14 @@ class Provider(_Section):
     extra_body: dict[str, Any] = {}
     prices: dict[str, Price] = {}
 
+    @model_validator(mode="after")
+    def _names_no_variable(self) -> Self:
+        if "${" in f"{self.base_url} {self.extra_body}":
+            raise ValueError(
+                "${...} is not filled in here; use api_key_env, or set the variable NAME_BASE_URL"
+            )
+        return self
+
 
 class Embeddings(_Section):
     provider: str | None = None
@@ -79,6 +87,10 @@ class Models(_Section):
     embeddings: Embeddings | None = None
 
 
+def variable_prefix(provider: str) -> str:
+    return re.sub(r"\W", "_", provider).upper()
+
+
 class Endpoint:
     """A provider that is ready to be called."""
 
@@ -92,7 +104,7 @@ class Endpoint:
         preset = _PRESETS.get(own.like or name, {})
         self.name = name
         self.settings = own.model_copy(update={k: preset[k] for k in preset.keys() - own.model_fields_set})
-        prefix = re.sub(r"\W", "_", name).upper()
+        prefix = variable_prefix(name)
         url = own.base_url or os.environ.get(f"{prefix}_BASE_URL") or _ADDRESSES.get(name, "")
         self.url = url.strip().rstrip("/").removesuffix("/chat/completions")
         if not _ADDRESS.fullmatch(self.url):
