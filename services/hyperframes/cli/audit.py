@@ -89,7 +89,8 @@ def _id_of(subject: str) -> str:
     if found := traces.id_printed_in(_read(path)):
         return found
     raise RejectedError(
-        f"{path} carries no frame id; give the id that is printed in the report", code="bad_id"
+        f"{path} is not a report's PDF; give that, or the frame id that is printed in the report",
+        code="bad_id",
     )
 
 
@@ -146,6 +147,8 @@ def evidence(
 ) -> None:
     """Write the evidence pack of a run: one zip that `verify` checks offline."""
     identifier = _id_of(subject)
+    if out.suffix.lower() != ".zip" and out.is_file() and out.stat().st_size:
+        raise RejectedError(f"the pack would overwrite {out}; give --out a name that ends in .zip")
     with connect() as gateway:
         out.parent.mkdir(parents=True, exist_ok=True)
         gateway.save(f"/v1/evidence/{part(identifier)}", out, payloads=int(payloads), sources=int(sources))
@@ -315,7 +318,10 @@ def _show_refusals(gateway: Connection, as_json: bool) -> None:
 
 def forget(
     context: Annotated[
-        str, typer.Argument(metavar="CONTEXT", help="A context id, or the id of a run or frame in it.")
+        str,
+        typer.Argument(
+            metavar="CONTEXT", help="A context id, or the id of a run or frame in it, or its report's PDF."
+        ),
     ],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even in a terminal.")] = False,
     as_json: Json = False,
@@ -324,7 +330,7 @@ def forget(
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Erase the data of {plain(context)} for good?", abort=True, err=True)
     with connect() as gateway:
-        done = gateway.post("/v1/erasures", Forget(context.strip()), Forgotten)
+        done = gateway.post("/v1/erasures", Forget(_id_of(context)), Forgotten)
     if as_json:
         return print_json(done)
     print(f"Erased the data of {done.context_id}: {done.frames:,} frames, {done.artifacts:,} artifacts.")

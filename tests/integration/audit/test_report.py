@@ -32,6 +32,7 @@ def test_each_total_in_a_report_is_traced_to_its_lines_and_proved(example_stack,
     source = ledger.read_bytes().splitlines()
     assert all(b"Edexcel" in source[int(row.split()[0]) - 1] for row in shown.splitlines()[1:3])
 
+    assert "would overwrite" in run("evidence", pdf, "--out", pdf).stderr
     run("evidence", pdf, "--out", tmp_path / "e.zip")
     run("trust", "--out", tmp_path / "trust.json")
     verify = "verify", tmp_path / "e.zip", "--trust", tmp_path / "trust.json", pdf
@@ -39,3 +40,4 @@ def test_each_total_in_a_report_is_traced_to_its_lines_and_proved(example_stack,
     pdf.write_bytes(pdf.read_bytes() + b"\n")
     assert "it was changed after" in run(*verify).stdout
     assert "Beware" in run("trace", pdf).stderr
+    assert "Erased the data" in run("forget", pdf, "--yes").stdout
