@@ -41,6 +41,11 @@ const REASONS: Record<string, Phrase> = {
   max_cost_exceeded: "The run has spent its budget.",
   max_model_calls_exceeded: "The run has made as many model calls as it may.",
   no_consensus: "The roles did not reach agreement.",
+  invalid_model_output: "The model did not give an answer of the form that was asked for.",
+  model_refused: "The model gave no answer.",
+  provider_unauthorised: "The model's provider refused the key.",
+  provider_quota: "The account with the model's provider has no credit.",
+  provider_refused: "The model's provider refused the request.",
   outcome_unknown: "It is not known whether the message arrived. Trying again may send it twice.",
 };
 

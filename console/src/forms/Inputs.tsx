@@ -58,7 +58,7 @@ export function ScalarInput(props: InputProps) {
       const number = asNumber(text.trim());
       // Where text will do too, 007 and 1.10 keep their zeros.
       if (textual) return String(number) === text ? (number ?? text) : text;
-      if (number === undefined) throw new Error(t("Write a number such as 1250.5, with no separators"));
+      if (number === undefined) throw new Error(t("Write a number of up to 15 digits, with no separators"));
       return number;
     },
   );

@@ -92,10 +92,14 @@ def _with_lazy_unions(schema: Any, under: str = "") -> Any:
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:
-    # An optional field is "this or null", and the useful message is the one about "this".
+    # Of a union's branches, the useful message is from one that has the value's type, and never from null.
     branches = getattr(error.kind, "context", None)
     if branches and (useful := [b[0] for b in branches if b and not b[0].message.endswith('type "null"')]):
-        return " or ".join(dict.fromkeys(map(_describe, useful[:3])))
+        wrong_type = jsonschema_rs.ValidationErrorKind.Type
+        near = [
+            e for e in useful if e.instance_path != error.instance_path or not isinstance(e.kind, wrong_type)
+        ]
+        return " or ".join(dict.fromkeys(map(_describe, (near or useful)[:3])))
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.instance_path)
     never = isinstance(error.kind, jsonschema_rs.ValidationErrorKind.FalseSchema)
     message = "the value has none of the allowed forms" if never else error.message
