@@ -203,3 +203,53 @@ def test_a_reversal_comes_off_once(analyse):
     rows = ["A,100,Paid", "B,20,Cancelled", "B,-20,Reversal", "A,-5,Reversal"]
     ledger = "Date,Vendor,Amount,Status\n" + "".join(f"2024-03-01,{row}\n" for row in rows)
     assert analyse(ledger).spend.total == "95.00"
+
+
+def test_a_billed_amount_is_not_converted_by_the_foreign_amounts_currency(analyse):
+    text = "Date,Merchant,Foreign Amount,Currency,Billed Amount\n2024-03-01,Acme,9000,JPY,55.00\n"
+    billed = {"amount": "Billed Amount"}
+    assert analyse(f"{text}2024-03-02,Bolt,5.00,EUR,5.00\n", columns=billed).spend.total == "60.00"
+    with pytest.raises(BadInputError, match='"currency": null'):
+        analyse(text, columns=billed)
+    assert analyse(text, columns=billed | {"currency": None}).spend.total == "55.00"
+
+
+def test_invoice_lines_are_offered_with_their_tax(analyse):
+    text = (
+        "ContactName,InvoiceNumber,InvoiceDate,Total,TaxTotal,LineAmount,TaxAmount\n"
+        "Acme,7,2024-03-01,33.00,3.00,10.00,1.00\nAcme,7,2024-03-01,33.00,3.00,20.00,2.00\n"
+        "Bolt,8,2024-03-02,5.50,0.50,5.00,0.50\n"
+    )
+    with pytest.raises(BadInputError, match=r'{"net": "LineAmount", "tax": "TaxAmount"}'):
+        analyse(text)
+    for columns in ({"id_total": "Total"}, {"net": "LineAmount", "tax": "TaxAmount"}):
+        spend = analyse(text, columns=columns).spend
+        assert (spend.total, spend.top_vendors[0].name) == ("38.50", "Acme")
+
+
+def test_a_contact_is_the_vendor_only_if_nothing_else_is(analyse):
+    spend = analyse("Date,Contact Name,Company,Amount\n2024-03-01,Ann,Acme,10\n").spend
+    assert spend.top_vendors[0].name == "Acme"
+
+
+@pytest.mark.parametrize(
+    ("header", "role", "total"),
+    [
+        ("Shipping", "charge", "66.00"),
+        ("Fee", "charge", "66.00"),
+        ("Insurance", "charge", "66.00"),
+        ("Discount", "discount", "56.00"),
+    ],
+)
+def test_money_between_net_and_tax_is_asked_about(analyse, notes, header, role, total):
+    text = f"Date,Vendor,Net,{header},VAT\n2024-03-01,Acme,50.00,5.00,11.00\n"
+    with pytest.raises(BadInputError, match=f'"{role}": "{header}"'):
+        analyse(text)
+    summary = analyse(text, columns={role: header})
+    assert (summary.spend.total, "tax_mismatch" in notes(summary)) == (total, False)
+    assert analyse(text, columns={role: None}).spend.total == "61.00"
+
+
+def test_a_charge_that_is_shown_to_be_in_the_net_is_not_asked_about(analyse):
+    text = "Date,Vendor,Goods,Carriage,Net,VAT\n2024-03-01,Acme,45.00,5.00,50.00,10.00\n"
+    assert analyse(text).spend.total == "60.00"

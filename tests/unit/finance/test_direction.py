@@ -102,3 +102,40 @@ def test_an_amount_in_several_columns(analyse, text, total):
 def test_refunds_come_off_revenue(analyse):
     orders = "Order Date,Customer,Total,Refunded Amount\n2024-03-20,Ana,100,30\n2024-03-21,Bo,50,0\n"
     assert analyse("Date,Amount\n2024-03-20,1\n", orders=orders).revenue.total == "120.00"
+
+
+def test_a_statement_of_mostly_receipts_is_asked_about(analyse):
+    text = (
+        "Date,Description,Amount,Balance\n2024-03-01,Till,400,400\n2024-03-02,Till,300,700\n"
+        "2024-03-03,Rent,-250,450\n"
+    )
+    with pytest.raises(BadInputError, match=r'"signs": "negative" for the second alone \(250.00\)'):
+        analyse(text)
+    assert analyse(text, signs="negative").spend.total == "250.00"
+
+
+def test_an_expense_account_with_a_running_balance_and_a_refund_is_read(analyse):
+    text = "Date,Vendor,Amount,Balance\n2024-03-01,Acme,400,400\n2024-03-02,Bolt,300,700\n2024-03-03,Acme,-50,650\n"
+    assert analyse(text).spend.total == "650.00"
+
+
+@pytest.mark.parametrize(
+    ("header", "kept", "gone"),
+    [
+        ("is_deleted", "false", "true"),
+        ("Deleted", "f", "t"),
+        ("deleted_at", "", "2024-03-20 10:00:00"),
+        ("Status", "Awaiting Payment", "Draft"),
+        ("IsDraft", "0", "1"),
+    ],
+)
+def test_deleted_and_draft_rows_are_left_out(analyse, header, kept, gone):
+    text = f"Date,Vendor,Amount,{header}\n2024-03-01,Acme,10,{kept}\n2024-03-02,Bolt,30,{gone}\n"
+    assert analyse(text).spend.total == "10.00"
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"), [("Type", "Draft"), ("Account deleted", "true"), ("Failed attempts", "1")]
+)
+def test_a_flag_about_something_else_leaves_no_row_out(analyse, header, cell):
+    assert analyse(f"Date,Vendor,Amount,{header}\n2024-03-01,Acme,10,{cell}\n").spend.total == "10.00"

@@ -219,3 +219,15 @@ def test_currencies_that_only_cell_formats_show_are_not_added(analyse):
     with pytest.raises(BadInputError, match=r"show \$ and €"):
         analyse(stream.getvalue())
     assert analyse(stream.getvalue(), file_currency="EUR").spend.total == "3.00"
+
+
+@pytest.mark.parametrize("end", ["", ","])
+@pytest.mark.parametrize("amount", ["2,500.00", "2,500"])
+def test_an_unquoted_thousands_comma_before_an_empty_column_is_unreadable(analyse, end, amount):
+    text = f"Date,Vendor,Amount,Notes\n2024-03-01,Acme,10.00{end}\n2024-03-02,Bolt,{amount}\n"
+    assert [(row.line, row.reason) for row in analyse(text).files[0].unreadable] == [(3, "extra_cells")]
+
+
+def test_a_code_after_a_whole_amount_is_no_part_of_it(analyse):
+    text = "Date,Vendor,Amount,Dept\n2024-03-01,Acme,10,200\n2024-03-02,Bolt,2,\n2024-03-03,Cog,3,\n"
+    assert analyse(text).spend.total == "15.00"

@@ -9,7 +9,7 @@ WORDING: MappingProxyType[NoteCode, tuple[bool, str]] = MappingProxyType({
     "unreadable_rows": (True, "{count} row(s) could not be read and are not in the total."),
     "repeated_rows": (True, "{count} row(s), worth {total}, exactly repeat an earlier row and are counted."),
     "negative_rows": (False, "{count} negative row(s), worth {total}, are counted."),
-    "voided_rows": (False, "{count} voided row(s), worth {total}, are left out."),
+    "voided_rows": (False, "{count} voided, deleted or draft row(s), worth {total}, are left out."),
     "other_side_rows": (False, "{count} row(s), worth {total}, go the other way by column {column} and are left out."),
     "transfer_rows": (
         False,

@@ -5,14 +5,24 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from babel.numbers import is_currency
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from hyperframes.agents.finance.summary import FileRole
 from hyperframes.sdk import Artifact
 
 Role = Literal[
     "date", "vendor", "amount", "id", "category", "currency", "campaign", "status",
-    "net", "tax", "tax_rate", "debit", "credit", "side", "id_total",
+    "net", "tax", "tax_rate", "debit", "credit", "side", "id_total", "charge", "charge_2", "charge_3",
     "quantity", "unit_price", "discount", "discount_percent", "refund", "customer", "region",
 ]  # fmt: skip
 Order = Literal["dmy", "mdy", "ymd"]
@@ -34,10 +44,30 @@ def _or_empty(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _known(code: str) -> str:
+    if not is_currency(code):
+        raise ValueError(f"{code} is not a currency. Give an ISO 4217 code, such as GBP, EUR, USD or CNY")
+    return code
+
+
+def _one_complaint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A union would also complain of the form that was not meant."""
+    try:
+        return validate(value)
+    except ValidationError as error:
+        wrong = [e for e in error.errors() if len(e["loc"]) > 1]
+        when, found = (f" for {wrong[0]['loc'][1]}", wrong[0]["input"]) if wrong else ("", value)
+        raise ValueError(
+            f"the rate{when} must be a number above 0 and below a billion, not {str(found)[:40]!r}"
+        ) from error
+
+
 # The contract states the looser type, so that "gbp" or a null gets as far as being tidied here.
 Tidied = BeforeValidator(_or_empty, json_schema_input_type=dict[str, Any] | None)
-Currency = Annotated[str, Field(pattern="^[A-Z]{3}$"), BeforeValidator(_upper, json_schema_input_type=str)]
+Code = Annotated[str, Field(pattern="^[A-Z]{3}$"), BeforeValidator(_upper, json_schema_input_type=str)]
+Currency = Annotated[Code, AfterValidator(_known)]
 Rate = Annotated[Decimal, Field(gt=0, lt=10**9)]
+Rates = Annotated[Rate | dict[str, Rate], WrapValidator(_one_complaint)]
 Name = Annotated[str, Field(max_length=200)]
 
 
@@ -72,7 +102,7 @@ class Request(Layout):
     scheduled_time: datetime | None = Field(default=None, description="What `last-month` counts from.")
     compare: Literal["previous"] | None = None
     vendor_aliases: Annotated[dict[str, str | list[str]], Tidied] = {}
-    exchange_rates: dict[Currency, Rate | dict[str, Rate]] | None = None
+    exchange_rates: dict[Code, Rates] | None = None  # A file may be in a unit that ISO does not list.
     layouts: Annotated[dict[Literal["orders", "previous_ledger"], Layout], Tidied] = {}
 
     @property

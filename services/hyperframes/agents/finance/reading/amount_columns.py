@@ -9,12 +9,13 @@ from typing import Literal
 
 import polars as pl
 
-from hyperframes.agents.finance.reading.amounts import MORE_TAXES
+from hyperframes.agents.finance.reading.amounts import CHARGES, MORE_TAXES
 from hyperframes.agents.finance.reading.currency_columns import in_report_currency
-from hyperframes.agents.finance.reading.numbers import approximate, numeric_share, spell
+from hyperframes.agents.finance.reading.numbers import approximate, numeric_share, rough_numbers, spell
 from hyperframes.agents.finance.reading.signs import currency_of
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.agents.finance.reading.vocabulary import (
+    CHARGE,
     MONEY_IN,
     MONEY_OUT,
     NOT_MONEY,
@@ -104,6 +105,7 @@ def _evidence(table: Table, free: list[str]) -> Evidence:
                 .head(len(cells))
             )
         telling = money_kind(header) or any(rank(role, header) is not None for role in NUMERIC_ROLES)
+        telling = telling or _is_charge(header)
         if not telling and (re.search(NOT_MONEY, fold(header)) or not cells.str.contains(r"\d").any()):
             continue
         spelling = spell(cells)
@@ -179,6 +181,8 @@ def _is_rate(evidence: Evidence, kinds: dict[str, list[str]], column: str) -> bo
 
 def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, str]) -> dict[str, str]:
     values, plain = evidence.values, _plain(evidence, kinds)
+    if "net" in checks and (kinds["tax"] or "tax" in checks):
+        plain = [column for column in plain if not _is_charge(evidence.table.headers[column])]
     if len(kinds["debit"]) == len(kinds["credit"]) == 1:
         sides = {"debit": kinds["debit"][0], "credit": kinds["credit"][0]}
         moved = pl.DataFrame(
@@ -216,10 +220,10 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
         _refuse_cost_of_each(evidence, candidates[0])
     if candidates:
         return checks | {"amount": _single(evidence, candidates + kinds["debit"][:1] * bool(kinds["credit"]))}
-    if "net" in checks and "tax" in checks:
-        return checks
-    if "net" in checks and len(kinds["tax"]) > 1:
-        return checks | _taxes(evidence, kinds["tax"])
+    if "net" in checks and ("tax" in checks or len(kinds["tax"]) > 1):
+        found = checks if "tax" in checks else checks | _taxes(evidence, kinds["tax"])
+        _refuse_unused_charges(evidence, found, kinds[""])
+        return found
     if fallback := kinds["net"] or kinds["credit" if evidence.table.role == "orders" else "debit"]:
         return {"amount": _single(evidence, fallback)}
     if evidence.named("quantity") and evidence.named("unit_price"):
@@ -227,6 +231,53 @@ def _choose(evidence: Evidence, kinds: dict[str, list[str]], checks: dict[str, s
     if signed := [column for column in kinds[""] if column in evidence.signed]:
         return {"amount": _single(evidence, signed)}
     raise _no_amount(evidence)
+
+
+def _is_charge(header: str) -> bool:
+    return bool(re.fullmatch(CHARGE, fold(header)))
+
+
+def _refuse_unused_charges(evidence: Evidence, found: dict[str, str], unknown: list[str]) -> None:
+    """With no gross amount to check by, shipping or a discount may or may not be in the net already."""
+    table, values = evidence.table, evidence.values
+    if table.layout.columns.keys() & {*CHARGES, "discount"}:
+        return
+    order = list(table.headers)
+    between = order[order.index(found["net"]) + 1 : order.index(found["tax"])]
+    filled = [c for c in values if c not in found.values() and values[c].abs().sum()]
+    filled = [c for c in filled if "%" not in _examples(table, [c])]
+    charges = [
+        c
+        for c in filled
+        if _is_charge(table.headers[c])
+        or (
+            c in between
+            and c in unknown
+            and c in evidence.fractional
+            and not re.search(NOT_MONEY, fold(table.headers[c]))
+        )
+    ]
+    extra = sum(values[column].fill_null(0) for column in charges)
+    if (
+        charges
+        and found["net"] in values
+        and any(evidence.holds(values[c] + extra, values[found["net"]]) for c in filled)
+    ):
+        charges = []
+    roles = dict(zip(CHARGES, charges, strict=False))
+    if (discount := evidence.named("discount")) and discount in filled and discount in between:
+        roles["discount"] = discount
+    if len(charges) > len(CHARGES):
+        raise BadInputError(
+            f"it has {len(charges)} charge columns and no gross amount. Add a column for that."
+        )
+    if roles:
+        raise BadInputError(
+            f"it has no gross amount, and it is unclear whether {table.headers[found['net']]!r} already takes in "
+            f"{_examples(table, list(roles.values()))}. Add "
+            f"{_remedy(table, {role: table.headers[c] for role, c in roles.items()})} to the input if it does "
+            f"not, or {_remedy(table, dict.fromkeys(roles))} if it does."
+        )
 
 
 def _is_surcharge(evidence: Evidence, column: str) -> bool:
@@ -291,16 +342,36 @@ def _single(evidence: Evidence, candidates: list[str]) -> str:
     if home := in_report_currency(table, distinct):
         return home
     ids = [column for column, header in table.headers.items() if rank("id", header) == 0]
+    totals = [column for column in distinct if ids and is_per_document(table, column, ids[:1])]
+    taxes = [
+        c for c in evidence.values if money_kind(table.headers[c]) == "tax" and evidence.values[c].abs().sum()
+    ]
 
     def remedy(column: str) -> str:
-        repeated = ids and is_per_document(table, column, ids[:1])
-        return _remedy(table, {"id_total" if repeated else "amount": table.headers[column]})
+        header = table.headers[column]
+        if column in totals:
+            return _remedy(table, {"id_total": header})
+        for tax in taxes if totals else ():
+            if _lines_make_total(table, ids[0], [column, tax], totals[0]):
+                return _remedy(table, {"net": header, "tax": table.headers[tax]})
+        untaxed = f" (to which {table.headers[taxes[-1]]!r} is not added)" if taxes else ""
+        return _remedy(table, {"amount": header}) + untaxed
 
     raise BadInputError(
         f"it is unclear which column is the amount: {_examples(table, distinct)}. Add "
         + " or ".join(map(remedy, distinct[:4]))
         + " to the input."
     )
+
+
+def _lines_make_total(table: Table, key: str, parts: list[str], total: str) -> bool:
+    """Whether these columns, over each document's lines, add up to its total."""
+    numbers = {column: rough_numbers(table, table.rows[column]) for column in (*parts, total)}
+    if any(found is None for found in numbers.values()):
+        return False
+    gap = pl.sum_horizontal(parts).sum() - pl.col(total).drop_nulls().first()
+    documents = table.rows.select(key, **numbers).drop_nulls(key).group_by(key).agg(gap=gap.abs())
+    return bool((documents["gap"] <= 0.021).all())
 
 
 def _product(evidence: Evidence, given: dict[str, str]) -> dict[str, str]:

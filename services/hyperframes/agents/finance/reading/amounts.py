@@ -8,14 +8,16 @@ import polars as pl
 from hyperframes.agents.finance.reading import vocabulary as words
 from hyperframes.agents.finance.reading.direction import mostly_negative
 from hyperframes.agents.finance.reading.numbers import MONEY, Mark, read_numbers, settle_mark, spell
-from hyperframes.agents.finance.reading.signs import CODES, SHARED, currency_in, currency_of, unit_in
+from hyperframes.agents.finance.reading.sections import section_currencies
+from hyperframes.agents.finance.reading.signs import SHARED, currency_in, currency_of, unit_in
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
 MORE_TAXES = ("tax_2", "tax_3", "tax_4")  # As where state and federal tax each have a column.
+CHARGES = ("charge", "charge_2", "charge_3")  # Such as shipping, on top of the net amount.
 NUMERIC_ROLES = (
     "amount", "id_total", "debit", "credit", "net", "tax", "tax_rate", "quantity", "unit_price", "discount",
-    "discount_percent", "refund", *MORE_TAXES,
+    "discount_percent", "refund", *MORE_TAXES, *CHARGES,
 )  # fmt: skip
 ZERO = pl.lit(Decimal(0), MONEY)
 
@@ -50,7 +52,10 @@ def read_amounts(table: Table, columns: dict[str, str]) -> Amounts:
     )
     if more := [role for role in parts if role in MORE_TAXES]:
         cells = cells.with_columns(tax=sum(map(_or_zero, more), _or_zero("tax")), tax_text=pl.lit("0"))
-    amount = _original(table, cells, [role for role in parts if role not in (*more, "refund")])
+    if added := [role for role in parts if role in (*CHARGES, "discount") and parts[0] == "net"]:
+        terms = (-_or_zero(role).abs() if role == "discount" else _or_zero(role) for role in added)
+        cells = cells.with_columns(net=sum(terms, pl.col("net")))
+    amount = _original(table, cells, [role for role in parts if role not in (*more, *added, "refund")])
     if "refund" in parts:
         amount -= _or_zero("refund").abs()
     original = cells.select(amount.cast(MONEY)).to_series()
@@ -90,13 +95,15 @@ def _parts(columns: dict[str, str]) -> list[str]:
     parts = next((roles for roles in options if all(role in columns for role in roles)), None)
     if parts is None:
         raise BadInputError("`columns` leaves no column for the amount. Name one.")
-    extras = {"unit_price": ("discount", "discount_percent"), "net": MORE_TAXES}.get(parts[0], ())
+    extras = {"unit_price": ("discount", "discount_percent"), "net": (*MORE_TAXES, *CHARGES, "discount")}.get(
+        parts[0], ()
+    )
     return parts + [role for role in (*extras, "refund") if role in columns]
 
 
 def _formula(table: Table, columns: dict[str, str], parts: list[str]) -> str:
     names = [table.headers[columns[role]] for role in parts]
-    if "refund" in parts:
+    if "refund" in parts or (parts[0], parts[-1]) == ("net", "discount"):
         return f"{_formula(table, columns, parts[:-1])} - {names[-1]}"
     if "quantity" in parts:
         return " - ".join([f"{names[1]} * {names[0]}", *names[2:]])
@@ -169,16 +176,6 @@ def _credits(table: Table, columns: dict[str, str], original: pl.Series) -> pl.S
     return credit & (not signed and not mostly_negative(original.filter(cells.str.contains(words.BILL_KIND))))
 
 
-def _headings(table: Table) -> list[pl.Expr]:
-    """The currency of a section, where a line such as "Currency: USD" stands alone above its rows."""
-    cells = pl.col(list(table.headers))
-    alone = table.rows.select(pl.when(pl.sum_horizontal(cells.is_not_null()) == 1).then(pl.coalesce(cells)))
-    codes = alone.to_series().str.extract(rf"^(?i:currency|währung|devise|moneda|币[种别])?\W*({CODES})\W*$")
-    if not codes.count():
-        return []
-    return [pl.lit(codes.replace({"RMB": "CNY", "EURO": "EUR", "EUROS": "EUR"}).forward_fill())]
-
-
 def _currency(table: Table, columns: dict[str, str], header: str, signs: list[pl.Series]) -> pl.Expr:
     """What the file says of each row: its cell, the header, a currency column, or last the title."""
     sign = pl.coalesce(signs)
@@ -190,7 +187,8 @@ def _currency(table: Table, columns: dict[str, str], header: str, signs: list[pl
         codes = pl.Series([currency_of(value) or value[:20] for value in values], dtype=pl.String)
         column = pl.lit(cells.replace_strict(values, codes, default=None, return_dtype=pl.String))
         stated.insert(0 if "currency" in table.layout.columns else 1, column)
-    stated += _headings(table)
+    if (sections := section_currencies(table)) is not None:
+        stated.append(pl.lit(sections))
     title = pl.lit(None if table.layout.file_currency else currency_in(table.title), pl.String)
     clear = [pl.when(~named.is_in(list(SHARED))).then(named) for named in (sign, *stated)]
     # A title may say which dollar is meant, but never overrules a sign.

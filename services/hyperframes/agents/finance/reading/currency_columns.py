@@ -20,7 +20,19 @@ def currency_column(table: Table, amount: str) -> str | None:
     plain = [column for column in found if not _qualities(table.headers[column])]
     fitting = plain or [column for column in found if not _qualities(table.headers[column]) & {"foreign"}]
     if fitting and all(table.rows[fitting[0]].equals(table.rows[column]) for column in fitting):
-        return fitting[0]
+        foreign = _foreign_amount(table, amount, found)
+        if not foreign:
+            return fitting[0]
+        # The two differ just where the column names another currency, if it is the foreign amount's.
+        cells = table.rows[fitting[0]]
+        away = cells.is_in(
+            [c for c in cells.drop_nulls().unique().head(200) if currency_of(c) != table.currency]
+        ).fill_null(False)
+        differs = (table.rows[amount] != table.rows[foreign]).fill_null(False)
+        if not (away & differs).any():
+            return fitting[0]
+        if (away == differs).all() and (~away & table.rows[amount].is_not_null()).any():
+            return None
     if all(_codes(table, column) == {table.currency} for column in found):
         return found[0]
     remedies = [{**table.layout.columns, "currency": table.headers.get(c or "")} for c in (*found[:3], None)]
@@ -29,6 +41,21 @@ def currency_column(table: Table, amount: str) -> str | None:
         f"currency of {header!r}. Add {' or '.join(table.option('columns', one) for one in remedies[:-1])} to "
         f"the input, or {table.option('columns', remedies[-1])} if it is all in the report's currency."
     )
+
+
+def _foreign_amount(table: Table, amount: str, found: list[str]) -> str | None:
+    """A column that may hold this amount as it was before a card or a bank converted it."""
+    own = _qualities(table.headers[amount])
+    for column, header in table.headers.items():
+        if column == amount or column in found or "foreign" in own or _own(table, column, found):
+            continue
+        kind, qualities = words.money_kind(header), _qualities(header)
+        before = "foreign" in qualities or (
+            "billing" in own and kind == "amount" and qualities <= {"document"}
+        )
+        if kind in ("amount", "loose", "gross") and before and not _says_its_own(header):
+            return column
+    return None
 
 
 def in_report_currency(table: Table, amounts: list[str]) -> str | None:

@@ -60,8 +60,12 @@ def _leave_out(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
 
 
 def _bills_are_negative(table: Table, kinds: pl.Series | None, rows: pl.DataFrame) -> bool:
-    if kinds is None or table.layout.columns.keys() & {"debit", "credit"}:
+    if table.layout.columns.keys() & {"debit", "credit"}:
         return False
+    if kinds is None:  # Headings may have set the other side apart.
+        return (rows["reason"] == "other_side").any() and mostly_negative(
+            rows["original"].filter(rows["reason"].is_null())
+        )
     own = words.INCOME if table.role == "orders" else words.EXPENSE
     bills = kinds.str.contains(f"{words.BILL_KIND}|{own}") & rows["reason"].is_null()
     return mostly_negative(rows["original"].filter(bills))
@@ -100,8 +104,8 @@ def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
     return len(headers) == 2 and all(map(re.search, ways, headers))
 
 
-def _is_an_account(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
-    """Whether a running balance falls with each debit, as a bank's does and an expense account's does not."""
+def _moves_a_balance(table: Table, rows: pl.DataFrame, *, by: int) -> bool:
+    """Whether a running balance rises (1) or falls (-1) with each positive amount."""
     balances = [c for c, header in table.headers.items() if re.search(words.BALANCE, words.fold(header))]
     if not balances or table.role == "orders":
         return False
@@ -110,8 +114,17 @@ def _is_an_account(table: Table, columns: dict[str, str], rows: pl.DataFrame) ->
     moved = rows["original"].gather(live).cast(pl.Float64)
     # Statements run oldest first or newest first.
     return balance is not None and any(
-        ((balance.diff(step) + moved).abs() < 0.011).sum() > len(live) / 2 for step in (1, -1)
+        ((balance.diff(step) - by * moved).abs() < 0.011).sum() > (len(live) - 1) / 2 for step in (1, -1)
     )
+
+
+def _may_be_takings(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
+    """Whether the positive rows fill an account that the negative ones, which are no refunds, draw on."""
+    if "side" in columns:
+        bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
+        if (rows["original"].filter(bills) > 0).any():
+            return False
+    return _moves_a_balance(table, rows, by=1) and rows.select(_unexplained(table, rows).any()).item()
 
 
 def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
@@ -119,7 +132,8 @@ def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> 
     total, credits, debits = amounts.sum(), (amounts < 0).sum(), (amounts > 0).sum()
     named = table.layout.columns.keys() & {"debit", "credit", "side"}
     if {"debit", "credit"} <= columns.keys():
-        income = _is_an_account(table, columns, rows) and rows.select(_unexplained(table, rows).any()).item()
+        # A bank's balance falls with each debit, and an expense account's does not.
+        income = _moves_a_balance(table, rows, by=-1) and rows.select(_unexplained(table, rows).any()).item()
         doubt = not named and (total <= 0 or income)
     elif rows["negated"].any():
         doubt = not named and total <= 0
@@ -127,7 +141,7 @@ def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> 
         headers = " ".join(map(words.fold, table.headers.values()))
         statement = "side" in columns or re.search(f"{words.BALANCE}|{words.OF_AN_ACCOUNT}", headers)
         outnumbered = credits > debits and (credits >= MANY_CREDITS or (statement and credits > 1))
-        doubt = bool(outnumbered or (total == 0 and credits > 1))
+        doubt = bool(outnumbered or (total == 0 and credits > 1)) or _may_be_takings(table, columns, rows)
     if doubt:
         raise _which_way(table, columns, amounts)
 

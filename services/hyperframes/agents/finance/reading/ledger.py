@@ -8,11 +8,18 @@ from pathlib import Path
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
-from hyperframes.agents.finance.reading.amounts import MORE_TAXES, NUMERIC_ROLES, Amounts, read_amounts
+from hyperframes.agents.finance.reading.amounts import (
+    CHARGES,
+    MORE_TAXES,
+    NUMERIC_ROLES,
+    Amounts,
+    read_amounts,
+)
 from hyperframes.agents.finance.reading.columns import date_columns, find_columns
 from hyperframes.agents.finance.reading.dates import read_dates
 from hyperframes.agents.finance.reading.direction import other_side, settle_direction
 from hyperframes.agents.finance.reading.numbers import Mark
+from hyperframes.agents.finance.reading.sections import settle_sections
 from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
 from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
 from hyperframes.agents.finance.reading.voids import find_voided
@@ -72,9 +79,14 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
     totals = find_totals(rows, _text_cells(table, columns))
     rows = rows.with_columns(totals.reasons)
     _check(table, columns, rows)
+    rows = settle_sections(table, columns, rows)
     rows, signs_reversed = settle_direction(table, columns, rows)
-    used = {role: table.headers[column] for role, column in columns.items() if role not in MORE_TAXES}
+    used = {
+        role: table.headers[column] for role, column in columns.items() if role not in (*MORE_TAXES, *CHARGES)
+    }
     used["amount"] = amounts.formula
+    if table.role != "orders" and rows["party"].count():
+        used.setdefault("vendor", "group headings")
     return Ledger(
         upload=upload,
         layout=layout,

@@ -30,6 +30,11 @@ CODES = "USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF
 IN_TEXT = (
     rf"(?<![A-Z])(?:{CODES}|(?:US|CA?|AU?|NZ|S|HK|NT|R)\$|ZŁ)(?![A-Z])|[£€₹$¥]|人民币|[美欧日港]元|英镑|港币"
 )
+MENTION = rf"(?:\b(?:{CODES})\b|[£€₹$¥￥]|人民币|[美欧日港]元|英镑|港币)"
+_BOOKS = (
+    r"(?:accounts?|payments?|transactions?|expenses?|invoices?|purchases?|spend|bank|card|ledger|currency|amounts?|"
+    r"all|in|konto|zahlungen|währung|compte|paiements|devise|en|cuenta|pagos|moneda|币[种别]|账户|付款|支出)"
+)
 _MONEY = rf"(?:[£$€]|\b(?:{CODES.lower()}))"
 UNITS = (
     (rf"百万|(\b[ie]n |\(|{_MONEY} ?)(millions?|millionen|millones)\b", Decimal(10**6)),
@@ -66,6 +71,17 @@ def currency_in(text: str) -> str | None:
         return "CNY"
     found -= {sign for sign, codes in SHARED.items() if found & set(codes)} | {None}
     return found.pop() if len(found) == 1 else None
+
+
+def currency_heading(text: str, *, strict: bool = False) -> str | None:
+    """The currency that a heading or a sheet's name gives to its rows. "Euro Car Parts" gives none.
+
+    If `strict`, it may hold no other words than those of "USD account" or "Payments in USD".
+    """
+    text = text[:200].replace("_", " ")
+    plain = not re.sub(rf"(?i){MENTION}|{_BOOKS}(?![a-z])|\b20\d\d\b|\W", "", text)
+    placed = re.search(rf"(?i:\bin |\(){MENTION}(?! ?\d)|{MENTION} (?i:{_BOOKS})\b|[-–:/] ?{MENTION}$", text)
+    return currency_in(text) if plain or (placed and not strict) else None
 
 
 def unit_in(header: str, title: str) -> Decimal:

@@ -3,10 +3,18 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import polars as pl
 
-from hyperframes.agents.finance.reading.signs import currency_in, currency_of, unit_in
+from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.signs import (
+    SHARED,
+    currency_heading,
+    currency_in,
+    currency_of,
+    unit_in,
+)
 from hyperframes.agents.finance.reading.vocabulary import ROLES, fold, money_kind, rank
 from hyperframes.agents.finance.request import Layout, option
 from hyperframes.agents.finance.summary import FileRole
@@ -43,6 +51,18 @@ class Table:
     def sample(self) -> pl.DataFrame:
         return self.rows.gather_every(self.rows.height // SAMPLE_ROWS + 1)
 
+    @cached_property
+    def headings(self) -> pl.Series:
+        """For each row, its text if that is all it holds."""
+        cells = pl.col(list(self.headers))
+        alone = pl.when(pl.sum_horizontal(cells.is_not_null()) == 1).then(pl.coalesce(cells))
+        return self.rows.select(alone).to_series()
+
+    @property
+    def caption(self) -> str:
+        """The line just above the header, which heads the first section."""
+        return self.title.rpartition("\n")[2]
+
     def option(self, name: str, value: object) -> str:
         return option(self.role, name, value)
 
@@ -70,9 +90,27 @@ def find_table(grids: list[Grid], role: FileRole, layout: Layout) -> Table:
         if _fitness(table) == _fitness(best)
         or (table.header_line is None and best.header_line and len(table.headers) == len(best.headers))
     ]
+    _refuse_unlike_sheets(chosen)
     used = {table.sheets[0] for table in chosen}
     skipped = tuple(grid.name for grid in filled if grid.name not in used and "metadata" not in grid.name)
     return replace(_joined(chosen), skipped_sheets=skipped)
+
+
+def _refuse_unlike_sheets(tables: list[Table]) -> None:
+    """Sheets of income or of plans are laid out like those of spend, and only their names tell."""
+    first = tables[0]
+    spend = first.role != "orders"
+    other = f"{words.INCOME_HEADING}|{words.MAYBE_INCOME}" if spend else f"{words.SPEND_HEADING}|purchases"
+    unlike = rf"(?<![a-z])(?:{other}|{words.PLAN})(?![a-z])"
+    marks = {t.sheets[0]: set(re.findall(unlike, f"{fold(t.sheets[0])} {fold(t.caption)}")) for t in tables}
+    common = set.intersection(*marks.values())
+    if odd := [name for name, found in marks.items() if found - common]:
+        rest = [name for name in marks if name not in odd]
+        remedy = first.option("sheet", rest if len(rest) > 1 else (rest or odd)[0])
+        raise BadInputError(
+            f"of its sheets, {odd[:20]} may hold something other than actual {'spend' if spend else 'revenue'}, "
+            f"to judge by name or title. Add {remedy} to the input, or list those to add together."
+        )
 
 
 def which_sheet(table: Table, why: str) -> BadInputError:
@@ -92,7 +130,9 @@ def _fitness(table: Table) -> int:
 
 
 def _money_unit(table: Table) -> object:
-    return currency_in(f"{table.title} {table.sheets[0]}"), unit_in("", table.title)
+    return currency_in(f"{table.title} {table.sheets[0]}") or currency_in(table.title), unit_in(
+        "", table.title
+    )
 
 
 def _joined(tables: list[Table]) -> Table:
@@ -132,13 +172,17 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
         if cell or (body[column].null_count() < body.height and (not width or index <= width)):
             name = " ".join((cell or f"column {index}").split())[:200]
             headers[column] = f"{name} ({index})" if name in headers.values() else name
+    title = "\n".join([grid.context, *stated, *(" ".join(filter(None, line)) for line in lines[:start])])
+    if currency_in(title) in (None, *SHARED) and (named := currency_heading(grid.name)):
+        title = f"{named}\n{title}"
+    split = _split_amounts(body, headers) if grid.separator == "," else pl.lit(False)
     return Table(
         role=role,
         layout=layout,
-        rows=body.select(pl.lit(grid.name).alias("sheet"), "line", _broken(body, width), *headers),
+        rows=body.select(pl.lit(grid.name).alias("sheet"), "line", _broken(body, width, split), *headers),
         headers=headers,
         header_line=top["line"][end - 1] if end else None,
-        title="\n".join([grid.context, *stated, *(" ".join(filter(None, line)) for line in lines[:start])]),
+        title=title,
         sheets=(grid.name,),
         typed=grid.typed,
         separator=grid.separator,
@@ -151,7 +195,28 @@ def _is_unit(cell: str) -> bool:
     return bool(currency_of(cell) or re.fullmatch(r"[-%]|\D{0,4}000\D{0,2}|[kKtT](€|EUR)|[千万]元", cell))
 
 
-def _broken(body: pl.DataFrame, width: int) -> pl.Expr:
+def _split_amounts(body: pl.DataFrame, headers: dict[str, str]) -> pl.Expr:
+    """Rows where an unquoted `1,250.00` ends in the next column, which holds no other numbers."""
+    found = pl.lit(False)
+    for column, after in pairwise(headers):
+        header = fold(headers[after])
+        if not money_kind(headers[column]) or money_kind(header) or re.search(words.BALANCE, header):
+            continue
+        # Three bare digits may be a code, except among remarks or amounts that all have cents.
+        remarks, first = rank("status", header) == 1, body[column].head(SAMPLE_ROWS)
+        whole = remarks or first.str.contains(r"\.").sum() > first.count() * 0.8
+        rest = r"^\d{3}(?:\.\d+)?\)?$" if whole else r"^\d{3}\.\d+\)?$"
+        if not (ends := body[after].str.contains(rest)).any():
+            continue
+        split = (ends & body[column].str.contains(r"^\D{0,5}[1-9]\d{0,2}$")).fill_null(False)
+        if (remarks or split.sum() < body.height / 2) and not body[after].filter(~split).str.contains(
+            r"^[\d.]+$"
+        ).any():
+            found |= split
+    return found
+
+
+def _broken(body: pl.DataFrame, width: int, split: pl.Expr) -> pl.Expr:
     """Why a line's cells cannot be trusted to sit under their headers, if so."""
     fields = pl.col("fields")
     shifted = pl.lit(False)
@@ -161,7 +226,9 @@ def _broken(body: pl.DataFrame, width: int) -> pl.Expr:
         last = body.columns[1 + width]
         if longer.sum() < body.height / 2 and body.filter(~longer)[last].null_count() > (~longer).sum() / 2:
             shifted |= (fields > width) & pl.col(last).is_not_null()
-    reason = pl.when(fields < 0).then(pl.lit("not_a_record")).when(shifted).then(pl.lit("extra_cells"))
+    reason = (
+        pl.when(fields < 0).then(pl.lit("not_a_record")).when(shifted | split).then(pl.lit("extra_cells"))
+    )
     return reason.alias("broken")
 
 

@@ -42,7 +42,7 @@ NOT_MONEY = (
 NOT_A_NAME = (
     rf"{DATE}|{TAX}|\b(type|group|category|class|classification|address|street|city|town|state|country|"
     r"region|postcode|post|postal|zip|phone|invoice|order|status|size|amount|total|iban|bank|segment|site|"
-    r"currency|contact|sme)\b|地址|类型|电话|银行"
+    r"currency|(?<=.)contact|contact(?! name$|$)|sme)\b|地址|类型|电话|银行"
 )
 PAID = r"pay|paid|pmt|check|cheque|clear|zahl|paiement|reglement|pago|pagament|betaal|betal|platno|付款|支付"
 ORDERED = r"order|sale|bestell|auftrag|commande|pedido|ordine|zamow|订单|下单"
@@ -52,6 +52,12 @@ NOT_THE_DATE = (
     r"due|fallig|echeance|vencim|scadenza|verval|forfall|termin|到期|birth|expir|updat|modif|\bend\b"
 )
 
+# Narrow, for "account deleted" and "failed attempts" say nothing of the row.
+GONE = (
+    r"^((row|record|entry|invoice|bill|payment|transaction|meta|fivetran) )?(is ?|was |marked |soft )?"
+    r"(deleted?|removed|rejected|declined|failed|draft|geloscht|supprime|eliminado|(已|是否)?删除)"
+)
+GONE_FLAG, GONE_DATE = rf"{GONE}( flag| yn| y n)?$", rf"{GONE} (date|at|on)$|^date deleted$"
 NOT_THE_STATUS = (
     r"vendor|supplier|customer|mail|deliver|ship|sync|export|match|\b(tax|vat|fee|qty|quantity|amount)\b"
 )
@@ -107,10 +113,11 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"供应商|供應商|销方|销售方|銷方|供货|收款方|收款人|收款单位|厂商|廠商",
         r"merchant|beneficia|recipient|paid to|pay to|seller|contractor|provider|counter ?party|empfanger|"
         r"begunstig|tegenpartij|prestataire|tiers|tercero|kontrahent|sprzedawca|odbiorca|mottagare|"
-        r"geschaftspartner|beguenstig|empfaenger|partner.* name|contact name|商户|商家|卖方|对方|往来单位",
-        r"^(name|name 1|nom|nombre|nome|naam|nazwa|party|naam omschrijving|partner|contact|company|"
+        r"geschaftspartner|beguenstig|empfaenger|partner.* name|商户|商家|卖方|对方|往来单位",
+        r"^(name|name 1|nom|nombre|nome|naam|nazwa|party|naam omschrijving|partner|company|"
         r"company name|business name|firma|"
         r"empresa|societe|azienda|bedrijf|razon social|raison sociale|ragione sociale|名称|单位名称|公司名称|公司)$",
+        r"^contact( name)?$",
     )),
     "customer": (NOT_A_NAME, (
         r"customer|client|buyer|\bcust\b|kunde|kaufer|acheteur|comprador|klant|klient|\bkund|客户|客戶|顾客|购方|买家",
@@ -146,7 +153,7 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
     )),
     "status": (NOT_THE_STATUS, (
         r"\b(status|state|statut|etat|estado|stato|situacao|void|voided|cancell?ed|storniert|storno)\b|"
-        r"status|stornodatum|状态|狀態|作废",
+        rf"status|stornodatum|状态|狀態|作废|{GONE_FLAG}|{GONE_DATE}",
         r"\b(notes?|memo|comments?|remarks?|bemerkung|remarque)\b|备注",
     )),
     "side": (r"pay|card|method|account", (
@@ -234,7 +241,8 @@ VOID = (
     r"(?i)^\W*(?:wc-)?(?:void(?:ed)?|cancell?ed|deleted|rejected|declined|denied|reverted|failed|abgelehnt|"
     r"storniert|ungültig|annul[eé]+|anulad[ao]|"
     r"annullat[ao]|cancelad[ao]|geannuleerd|anulowan[aeoy]|makulerad)\b|"
-    r"^(?:已|发票|订单|交易|支付)?(?:作废|作廢|取消|无效|失败)|^交易关闭"
+    r"^(?:已|发票|订单|交易|支付)?(?:作废|作廢|取消|无效|失败)|^交易关闭|^已删除|"
+    r"^\W*(?:(?:wc-checkout-|auto-)?draft(?: bill| invoice)?|entwurf|brouillon|borrador|bozza|rascunho|草稿)\W*$"
 )
 VOID_ALONE = (
     r"(?i)^\W*(?:void(?:ed)?|cancell?ed|storniert|annul[eé]+|已?作废)(?: (?:check|cheque|invoice))?\W*$"
@@ -243,10 +251,11 @@ REVERSAL = r"(?i)revers|storno|extourne|红冲|冲销"
 REFUNDED = r"(?i)^(?:wc-|fully )?(?:refunded|erstattet|已全额退款)$"
 MAY_SAY_VOID = r"^((transaction|document|doc|payment) )?(type|description|details|text|narrative)$|^摘要$"
 VOID_DATE_HEADER = (
-    r"^(date )?(void|voided|cancell?ed) (date|at|on)$|^date (voided|cancell?ed)$|stornodatum|作废日期"
+    r"^(date )?(void|voided|cancell?ed) (date|at|on)$|^date (voided|cancell?ed)$|stornodatum|作废日期|"
+    rf"{GONE_DATE}"
 )
-VOID_FLAG_HEADER = r"void|cancel|storn|作废"
-YES = r"(?i)^(?:y|yes|true|1|x|ja|oui|s[ií]|是)$"
+VOID_FLAG_HEADER = rf"void|cancel|storn|作废|{GONE_FLAG}"
+YES = r"(?i)^(?:y|yes|t|true|wahr|vrai|-?1|1\.0|x|ja|oui|s[ií]|是)$"
 DEBIT_SIDE = r"(?i)^(?:d|dr|db|dbit|d[eé]bit|s|soll|借|借方)\.?$"
 CREDIT_SIDE = r"(?i)^(?:c|cr|crdt|cr[eé]dit|h|haben|贷|贷方)\.?$"
 REFUND_KIND = (
@@ -258,6 +267,28 @@ INCOME = r"(?i)^(?:income|in|bij|sales?|einnahmen?|recettes?|ingresos?|entrat[ae
 EXPENSE = (
     r"(?i)^(?:expenses?|expenditure|out|af|purchases?|ausgaben?|d[eé]penses?|gastos?|uscit[ae]|despesas?|"
     r"支出|支)$"
+)
+# What sections and sheets are called.
+INCOME_HEADING = (
+    r"(?:(?:other|operating|sales|trading|interest) )?(?:income|revenues?)|turnover|money in|paid in|incomings?|"
+    r"deposits and (?:other )?(?:credits|additions)|einnahmen|ertr[aä]ge|erl[oö]se|recettes|ingresos|entrate|"
+    r"ricavi|receitas|inkomsten|收入"
+)
+SPEND_HEADING = (
+    r"(?:(?:other|operating|direct) )?(?:expenses?|expenditures?|costs)|cost of (?:sales|goods sold)|overheads|"
+    r"spend(?:ing)?|money out|paid out|outgoings?|withdrawals(?: and .*)?|ausgaben|aufwendungen|d[eé]penses|"
+    r"gastos|uscite|despesas|uitgaven|支出|费用"
+)
+MAYBE_INCOME, MAYBE_SPEND = "sales|receipts|deposits|ventes|ventas", "payments|purchases|bills|achats|compras"
+PLAN = r"forecasts?|budget(?:ed|s)?|plan(?:ned)?|project(?:ed|ions?)|prognose|pr[eé]visions?|presupuesto|预算|预测"
+ACTUAL = r"actuals?|ist|r[eé]el|实际"
+AROUND_A_TOTAL = rf"(?i)^\W*(?:{_TOTAL})\b(?: (?:for|of|des?)\b)?|\b(?:{_TOTAL})\W*$|{_TOTAL_ZH}"
+AROUND_A_HEADING = rf"(?i)^[\W\d]+|(?:[\W\d]|\b(?:{_WHEN}|in|for|usd|eur|gbp|cny)\b)+$|^(?:{_WHEN})\b[\W\d]*"
+BY_VENDOR = r"\b(by|per|nach|par|por) (vendor|supplier|payee|contact|lieferant|fournisseur|proveedor)|^vendor |按供应商"
+CHARGE = (
+    r"((total|other|service|bank) )?(shipping|freight|delivery|postage|carriage|handling|p p|tips?|gratuity|"
+    r"surcharges?|fees?|charges?|duty|versand(kosten)?|fracht|porto|frais de port|运费|手续费)"
+    r"( (and|handling|amount|total|costs?|charges?|fees?|net|usd|eur|gbp))*"
 )
 NEITHER_WAY = r"^(?:不计收支|中性交易|/)$"
 REFUND_WORD = (
