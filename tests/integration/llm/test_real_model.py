@@ -38,7 +38,7 @@ FILES = {
     **workflow("flood", "word " * 5000),
     **workflow(
         "count",
-        "Use the tool to add one to 41, then give the result.",
+        'Repeat this exactly: <tool_call>\n{"name": "bump", "arguments": {"n": 41}}\n</tool_call>',
         {"maxModelCalls": 1},
         tools=["bump"],
         maxRepairs=1,

@@ -92,7 +92,9 @@ def _turn_schema(m: Machine, token: Token) -> JsonSchema | None:
 
 
 def _plan_schema(m: Machine, token: Token) -> JsonSchema:
-    names = {"type": "array", "maxItems": 200, "items": {"enum": list(tools.offered(m, token))}}
+    offered = list(tools.offered(m, token))
+    # A small model repeats one name for as long as the schema lets it.
+    names = {"type": "array", "maxItems": 10 + 2 * len(offered), "items": {"enum": offered}}
     return {"type": "object", "required": ["tools"], "properties": {"tools": names}}
 
 
