@@ -116,3 +116,23 @@ def test_vendors_come_from_group_headings(analyse, title, columns):
     )
     vendors = analyse(text, columns=columns).spend.top_vendors
     assert [(vendor.name, vendor.total) for vendor in vendors] == [("Acme", "30.00"), ("Bolt", "5.00")]
+
+
+def test_each_sheet_has_its_own_sections(analyse):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as book:
+        for month in "12":
+            sheet = book.add_worksheet()
+            text = f"Expenses\n{HEADER}{ACME}Income\n{CLIENT}".replace("-03-", f"-0{month}-")
+            for number, line in enumerate(text.splitlines()):
+                sheet.write_row(number, 0, line.split(","))
+    assert analyse(stream.getvalue()).spend.total == "20.00"
+
+
+def test_a_total_of_income_that_is_not_the_sum_of_the_rows_above_leaves_them_in(analyse):
+    assert analyse(f"{HEADER}March,,\n{ACME}Later,,\n{BOLT}Total income,,900\n").spend.total == "40.00"
+
+
+def test_a_currency_heading_with_a_remark_beside_it_is_asked_about(analyse):
+    with pytest.raises(BadInputError, match=r"line 3 .* names USD"):
+        analyse(f"Date,Vendor,Amount,Notes\n{ACME}USD account,,,checked\n{BOLT}")

@@ -4,6 +4,7 @@ Headings are picked out in polars, and only those that hold a telling word are l
 """
 
 import re
+from decimal import Decimal
 
 import polars as pl
 
@@ -55,7 +56,7 @@ def _marks(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     label = pl.coalesce(pl.when(cells.str.contains(r"^\D*\p{L}|^\d+\W+\p{L}{4}")).then(cells))
     marks = rows.select("line", total=pl.col("reason") != "text", above=LIVE.cum_sum())[places]
     marks = marks.hstack(table.rows[places].select(text=label)).with_columns(at=places.cast(pl.Int64))
-    return marks.filter(pl.col("total") | table.headings.gather(places).is_not_null()).drop_nulls("text")
+    return marks.drop_nulls("text")
 
 
 def _refuse_unplaced_currency(table: Table, rows: pl.DataFrame, marks: pl.DataFrame) -> None:
@@ -94,18 +95,20 @@ def _without_other_side(table: Table, rows: pl.DataFrame, marks: pl.DataFrame) -
     """Leaves out income among spend, or spend among orders, from its heading to its total."""
     sides = [(words.INCOME_HEADING, words.MAYBE_INCOME), (words.SPEND_HEADING, words.MAYBE_SPEND)]
     (other, maybe_other), (own, maybe_own) = reversed(sides) if table.role == "orders" else sides
-    title = pl.DataFrame({"at": [-1], "above": [0], "total": [False], "text": [table.caption]})
+    titles = rows.select("sheet", at=pl.int_range(pl.len()), above=LIVE.cum_sum() - LIVE).unique(
+        "sheet", keep="first"
+    )
+    titles = titles.with_columns(text=pl.col("sheet").replace(table.captions), total=False)
     name = TEXT.str.replace(words.AROUND_A_TOTAL, "").str.replace_all(words.AROUND_A_HEADING, "")
-    marks = pl.concat([title.filter(TEXT != ""), marks], how="diagonal_relaxed").with_columns(name=name)
+    marks = pl.concat([titles, marks], how="diagonal_relaxed").sort("at", maintain_order=True)
+    marks = marks.with_columns(name=name, title=pl.col("line").is_null())
 
     def called(pattern: str) -> pl.Expr:
         return pl.col("name").str.contains(f"(?i)^(?:{pattern})$")
 
     # "Sales" may be a department, and "Receipts" those of expenses, unless the only other part is the opposite.
     parts, is_own = marks.filter(pl.col("name") != ""), called(f"{own}|{maybe_own}")
-    two_way = parts.select(
-        is_own.any() & (is_own | called(f"{other}|{maybe_other}") | (pl.col("at") < 0)).all()
-    )
+    two_way = parts.select(is_own.any() & (is_own | called(f"{other}|{maybe_other}") | pl.col("title")).all())
     marks = marks.with_columns(
         other=called(f"{other}|{maybe_other}" if two_way.item() else other), own=is_own
     )
@@ -115,10 +118,9 @@ def _without_other_side(table: Table, rows: pl.DataFrame, marks: pl.DataFrame) -
         raise _which_rows(table, plans["text"][0], "may be plans, not payments", "remove them from the file")
     if not marks["other"].any():
         return rows
-    spans = _spans(table, marks, rows.height, payments)
     inside = pl.Series([False]).extend_constant(False, rows.height - 1)
-    for start, end in spans:
-        inside = inside.scatter(pl.int_range(max(start, 0), end, eager=True), True)
+    for start, end in _spans(table, marks, rows):
+        inside = inside.scatter(pl.int_range(start, end, eager=True), True)
     if not rows.select((LIVE & ~pl.lit(inside)).any()).item():
         return rows  # The file has one side only, and was given as what it is.
     # Public bodies tell revenue spend from capital spend, and a tax office may be called Revenue.
@@ -129,30 +131,32 @@ def _without_other_side(table: Table, rows: pl.DataFrame, marks: pl.DataFrame) -
     return rows.with_columns(reason=pl.when(LIVE & inside).then(pl.lit("other_side")).otherwise("reason"))
 
 
-def _spans(table: Table, marks: pl.DataFrame, height: int, payments: int) -> list[tuple[int, int]]:
+def _spans(table: Table, marks: pl.DataFrame, rows: pl.DataFrame) -> list[tuple[int, int]]:
     """Where each section of the other side starts and ends."""
     spans: list[tuple[int, int]] = []
-    start, previous, opened_at, heading, stray = None, 0, 0, "", False
-    for at, above, text, total, other, own in marks.select(
-        "at", "above", "text", "total", "other", "own"
-    ).rows():
-        if other and not total:
-            if start is None:
-                start, opened_at, heading, stray = at, above, text, False
-        elif other or (own and not total and start is not None):
-            spans.append((previous if start is None else start, at))
+    start, previous, opened_at, heading, first_break = None, 0, 0, "", 0
+    end = (rows.height, rows["reason"].null_count(), "", True, False, False, False)
+    found = marks.select("at", "above", "text", "title", "total", "other", "own").rows()
+    for at, above, text, title, total, other, own in [*found, end]:
+        if start is not None and (title or (other if total else own)):
+            if title and opened_at < first_break < above:
+                remedy = f"put a line 'Total {heading[:60]}' with their sum below them"
+                raise _which_rows(table, heading, "have no clear end", remedy)
+            spans.append((start, at))
             start = None
-        elif start is not None and opened_at < above < payments:
-            stray = True
+        elif other and total:
+            # With no heading open, a total marks the rows that it is the sum of, or the rest of its section.
+            run = rows[previous:at].filter(LIVE)["original"].sum()
+            rest = bool(spans) and spans[-1][1] == previous
+            before = rows[spans[-1][0] : previous].filter(LIVE)["original"].sum() if rest else 0
+            if rows["original"][at] in (run, Decimal(run) + Decimal(before)):
+                spans.append((previous, at))
+        elif not other and start is not None and first_break <= opened_at:
+            first_break = above
+        if other and not total and start is None:
+            start, opened_at, heading, first_break = at, above, text, above
         previous = at
-    if start is not None and stray:
-        raise _which_rows(
-            table,
-            heading,
-            "have no clear end",
-            f"put a line 'Total {heading[:60]}' with their sum below them",
-        )
-    return spans if start is None else [*spans, (start, height)]
+    return spans
 
 
 def _which_rows(table: Table, heading: str, doubt: str, remedy: str) -> BadInputError:

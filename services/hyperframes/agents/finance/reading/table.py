@@ -40,6 +40,7 @@ class Table:
     headers: dict[str, str]
     header_line: int | None
     title: str
+    captions: dict[str, str]  # For each sheet, the line above its header, which heads its first section.
     sheets: tuple[str, ...]
     skipped_sheets: tuple[str, ...] = ()
     typed: bool
@@ -57,11 +58,6 @@ class Table:
         cells = pl.col(list(self.headers))
         alone = pl.when(pl.sum_horizontal(cells.is_not_null()) == 1).then(pl.coalesce(cells))
         return self.rows.select(alone).to_series()
-
-    @property
-    def caption(self) -> str:
-        """The line just above the header, which heads the first section."""
-        return self.title.rpartition("\n")[2]
 
     def option(self, name: str, value: object) -> str:
         return option(self.role, name, value)
@@ -102,7 +98,10 @@ def _refuse_unlike_sheets(tables: list[Table]) -> None:
     spend = first.role != "orders"
     other = f"{words.INCOME_HEADING}|{words.MAYBE_INCOME}" if spend else f"{words.SPEND_HEADING}|purchases"
     unlike = rf"(?<![a-z])(?:{other}|{words.PLAN})(?![a-z])"
-    marks = {t.sheets[0]: set(re.findall(unlike, f"{fold(t.sheets[0])} {fold(t.caption)}")) for t in tables}
+    marks = {
+        name: set(re.findall(unlike, f"{fold(name)} {fold(text)}"))
+        for name, text in _captions(tables).items()
+    }
     common = set.intersection(*marks.values())
     if odd := [name for name, found in marks.items() if found - common]:
         rest = [name for name in marks if name not in odd]
@@ -111,6 +110,10 @@ def _refuse_unlike_sheets(tables: list[Table]) -> None:
             f"of its sheets, {odd[:20]} may hold something other than actual {'spend' if spend else 'revenue'}, "
             f"to judge by name or title. Add {remedy} to the input, or list those to add together."
         )
+
+
+def _captions(tables: list[Table]) -> dict[str, str]:
+    return {name: text for table in tables for name, text in table.captions.items()}
 
 
 def which_sheet(table: Table, why: str) -> BadInputError:
@@ -151,7 +154,7 @@ def _joined(tables: list[Table]) -> Table:
             )
         renamed = table.rows.rename({old: columns[fold(header)] for old, header in table.headers.items()})
         parts.append(renamed.select(first.rows.columns))
-    return replace(first, rows=pl.concat(parts))
+    return replace(first, rows=pl.concat(parts), captions=_captions(tables))
 
 
 def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
@@ -183,6 +186,7 @@ def _table(grid: Grid, role: FileRole, layout: Layout) -> Table:
         headers=headers,
         header_line=top["line"][end - 1] if end else None,
         title=title,
+        captions={grid.name: title.rpartition("\n")[2]},
         sheets=(grid.name,),
         typed=grid.typed,
         separator=grid.separator,
