@@ -1,5 +1,5 @@
 # One image for every service and built-in agent. docs/deployment.md shows how to add your own agent on top.
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY protocol/hyperframes protocol/hyperframes
@@ -9,11 +9,11 @@ ARG EXTRAS=
 RUN python -m venv /opt/hyperframes \
     && /opt/hyperframes/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/hyperframes /opt/hyperframes
 # The base image has no bytecode, and a read-only container could keep none.
-RUN python -m compileall -q -x '/(test|tests|site-packages)/' /usr/local/lib/python3.11 \
-    && echo /app >/opt/hyperframes/lib/python3.11/site-packages/app.pth \
+RUN python -m compileall -q -x '/(test|tests|site-packages)/' /usr/local/lib/python3.14 \
+    && echo /app >/opt/hyperframes/lib/python3.14/site-packages/app.pth \
     && useradd --uid 10001 --no-create-home --home-dir /tmp hyperframes
 # Your agents' code goes in /app. The project's definitions are mounted at /project.
 ENV PATH=/opt/hyperframes/bin:$PATH \

@@ -21,7 +21,7 @@ def _free_port() -> int:
 
 
 @contextmanager
-def process(command: list[Any], **options: Any) -> Iterator["subprocess.Popen[str]"]:
+def process(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[str]]:
     """Ends with the block, along with whatever it started."""
     with subprocess.Popen(list(map(str, command)), start_new_session=True, text=True, **options) as child:
         try:

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["gguf", "huggingface-hub", "ml-dtypes", "safetensors"]
 # ///
 """Writes SmolLM2-135M-Instruct as a GGUF file. conda-forge's llama.cpp comes without its converter."""

@@ -8,10 +8,12 @@ import pytest
 
 from tests.projects import REPO
 
+USERS_PYTHON = "3.15"  # The other tests run on the one in .python-version.
+
 
 def install(folder, requirement):
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+    subprocess.run([*uv, "venv", "--python", USERS_PYTHON, folder], check=True)
     options = ["--python", folder, "--constraint", REPO / "constraints.txt"]
     subprocess.run([*uv, "pip", "install", *options, requirement, "pytest"], check=True)
     return folder / "bin"

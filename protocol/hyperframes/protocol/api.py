@@ -3,7 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Final, TypeVar
+from typing import Annotated, Any, Final
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -35,7 +35,6 @@ _KINDS: Final[dict[int, Kind]] = {401: "forbidden", 403: "forbidden", 404: "not_
 _NOT_OUTAGES: Final = ("overloaded", "rate_limited", "circuit_open", "ledger_full", "store_full", "no_reply")
 _SPILLED: Final = wire.to_json(storage.SPILLED)
 
-T = TypeVar("T")
 Seconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)]
 
 
@@ -109,7 +108,7 @@ def error_of(status: int, body: bytes) -> HyperFramesError:
     """The error that an HTTP answer stands for, whether the gateway wrote it or something in between."""
     try:
         problem = msgspec.json.decode(body, type=Problem)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         branch = UnavailableError if status >= 500 or status == 429 else RejectedError
         message = f"the server answered HTTP {status}, and not as a gateway does; check HYPERFRAMES_URL"
         return branch(message, code=NOT_A_GATEWAY)
@@ -117,7 +116,7 @@ def error_of(status: int, body: bytes) -> HyperFramesError:
     return Failure(problem.code, problem.detail, problem.retryable, kind).error()
 
 
-def decode_answer(body: bytes, shape: type[T]) -> T:
+def decode_answer[T](body: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

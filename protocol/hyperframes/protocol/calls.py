@@ -4,7 +4,7 @@ A call names its destination and time. An answer is a call too, addressed to the
 """
 
 from hashlib import sha256
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -17,8 +17,6 @@ from hyperframes.protocol.merkle import leaf_hash
 from hyperframes.protocol.wire import Sealed, Time, User, Word
 
 MAX_BODY_BYTES = 1024 * 1024
-
-T = TypeVar("T")
 
 
 class CallHeader(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -79,7 +77,7 @@ class Call(Struct, gc=False):
     grant: VerifiedHeader | None
     """A sealed request to the sender. Whether it is still good is `task()`'s question."""
 
-    def args(self, shape: type[T]) -> T:
+    def args[T](self, shape: type[T]) -> T:
         try:
             return msgspec.json.decode(self.raw_args, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

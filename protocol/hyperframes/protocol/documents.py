@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -29,7 +29,6 @@ _JSON_ONLY = re.compile(
 _VERSION_KEYS = ("version", "retired")
 
 Location = Sequence[str | int]
-M = TypeVar("M", bound=BaseModel)
 
 
 class Section(BaseModel):
@@ -193,7 +192,7 @@ class Document:
                         break
         return Problem(self.file, line + 1, message, warning)
 
-    def parse(self, model: type[M], data: Any, at: Location = ()) -> M:
+    def parse[M: BaseModel](self, model: type[M], data: Any, at: Location = ()) -> M:
         """Validate `data`, which stands at `at` in this file."""
         try:
             return model.model_validate(data)

@@ -15,7 +15,7 @@ class Failure(Struct, frozen=True):
     retryable: bool = False
     kind: Kind = "rejected"
 
-    def error(self) -> "HyperFramesError":
+    def error(self) -> HyperFramesError:
         branches = (RejectedError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
         return next(b for b in branches if b.kind == self.kind)(self.message, code=self.code)
 

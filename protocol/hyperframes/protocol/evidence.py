@@ -55,7 +55,7 @@ class Entry(Struct, frozen=True, gc=False):
     path: bytes
 
     @classmethod
-    def of(cls, frame_id: str, record: Record, checkpoint: str, index: int, path: bytes) -> "Entry":
+    def of(cls, frame_id: str, record: Record, checkpoint: str, index: int, path: bytes) -> Entry:
         signed = record.header, record.proof, record.seal, record.seal_proof
         return cls(frame_id, *signed, record.salt, record.payload, checkpoint, index, path)
 

@@ -47,7 +47,7 @@ class SigningKey:
         signature = crypto_sign(domain + root, self._secret)[:SIGNATURE_BYTES]
         return [signature + _PLACE.pack(index, len(paths)) + path for index, path in enumerate(paths)]
 
-    def public(self, *, not_before: int = 0) -> "PublicKey":
+    def public(self, *, not_before: int = 0) -> PublicKey:
         return PublicKey(self.key_id, self.owner, self.public_key.hex(), not_before)
 
 
@@ -75,7 +75,7 @@ class Keyring:
         self._checked: set[tuple[str, bytes]] = set()
 
     @classmethod
-    def parse(cls, data: bytes) -> "Keyring":
+    def parse(cls, data: bytes) -> Keyring:
         try:
             return cls(msgspec.json.decode(data, type=Trust).keys)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -184,7 +184,7 @@ class Rule(Section):
         try:
             if name != "UTC":
                 ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"{name!r} is not a time zone; write one such as Europe/London") from None
         return name
 

@@ -215,7 +215,7 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
         head = {"id": self.id, "type": self.type, "at": self.at, "run_id": self.run_id}
         return head | ({"activityId": self.activity_id} if self.activity_id else {}) | self.data
 
-    def seen_by(self, user: User, owner: str) -> "Event | None":
+    def seen_by(self, user: User, owner: str) -> Event | None:
         """As much of the event as this user may see."""
         if sees_payloads(user, owner) or (self.audience and self.audience.include(user)):
             return self

@@ -4,7 +4,7 @@ What is signed (header, seal) is JSON and stays bytes from signer to verifier. T
 MessagePack arrays of byte strings. Times are milliseconds since the Unix epoch.
 """
 
-from typing import Annotated, Any, Final, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -194,8 +194,6 @@ class Receipts(Struct, array_like=True, gc=False):
     receipts: list[Receipt]
 
 
-T = TypeVar("T")
-
 pack = msgspec.msgpack.Encoder().encode
 to_json = msgspec.json.Encoder().encode
 HEADER = msgspec.json.Decoder(Header)
@@ -206,7 +204,7 @@ RECORDS = msgspec.msgpack.Decoder(Records)
 RECEIPTS = msgspec.msgpack.Decoder(Receipts)
 
 
-def parse(decoder: msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T], data: bytes, what: str) -> T:
+def parse[T](decoder: msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T], data: bytes, what: str) -> T:
     """Decode bytes that nobody vouches for yet."""
     try:
         return decoder.decode(data)

@@ -24,22 +24,22 @@ class Place:
     location: Location
     order: int
     """Its position when the definition is read from top to bottom."""
-    container: "Place | None"
+    container: Place | None
     branch: str
-    following: "Place | None" = None
-    firsts: dict[str, "Place | None"] = field(default_factory=dict)
+    following: Place | None = None
+    firsts: dict[str, Place | None] = field(default_factory=dict)
     """The first activity of each block inside it."""
     when: Condition | None = None
     templates: dict[str, Template] = field(default_factory=dict)
 
-    def lineage(self) -> Iterator["Place"]:
+    def lineage(self) -> Iterator[Place]:
         """Itself and the activities around it, innermost first."""
         place: Place | None = self
         while place:
             yield place
             place = place.container
 
-    def beside(self, other: "Place") -> bool:
+    def beside(self, other: Place) -> bool:
         return self.container is other.container and self.branch == other.branch
 
     def paths(self) -> Iterator[Path]:
@@ -47,7 +47,7 @@ class Place:
         for expression in (*self.templates.values(), self.when):
             yield from expression.paths if expression else ()
 
-    def way_to(self, target: "Place") -> tuple["Place", "Place"] | None:
+    def way_to(self, target: Place) -> tuple[Place, Place] | None:
         """The activities, side by side in one sequence, that hold this one and the target.
 
         None if there is no way: into a sibling branch, into a for-each, or forwards into a block.

@@ -220,7 +220,7 @@ class Schedule(Part):
             raise ValueError(f"cron: {error}; write minute, hour, day, month, weekday: 0 8 * * MON") from None
         try:
             ZoneInfo(self.timezone)
-        except (LookupError, ValueError, OSError):
+        except LookupError, ValueError, OSError:
             raise ValueError(
                 f"no time zone is called {self.timezone!r}; write one like Europe/Paris"
             ) from None

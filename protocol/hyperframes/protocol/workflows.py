@@ -82,7 +82,7 @@ class BaseActivity(Part):
             return data["config"] | {key: value for key, value in data.items() if key != "config"}
         return data
 
-    def blocks(self) -> dict[str, list["Activity"]]:
+    def blocks(self) -> dict[str, list[Activity]]:
         """The sequences nested in this activity that share its run."""
         return {}
 
@@ -159,7 +159,7 @@ class Parallel(BaseActivity):
     type: Literal["PARALLEL"]
     branches: Annotated[dict[Id, Block], Field(min_length=1, max_length=1000)]
 
-    def blocks(self) -> dict[str, list["Activity"]]:
+    def blocks(self) -> dict[str, list[Activity]]:
         return self.branches
 
 
@@ -181,7 +181,7 @@ class ForEach(BaseActivity):
             raise ValueError("`items` is not a list; write one, or read one as in ${input.items}")
         return self
 
-    def blocks(self) -> dict[str, list["Activity"]]:
+    def blocks(self) -> dict[str, list[Activity]]:
         return {"": self.activities}
 
 

@@ -1,7 +1,7 @@
 """An agent as its author writes it: a name and some skills."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from hyperframes.protocol.errors import SetupError, SkillError
 from hyperframes.protocol.schemas import misfits
@@ -9,8 +9,6 @@ from hyperframes.sdk.skills import SkillFunction
 
 if TYPE_CHECKING:
     from hyperframes.protocol.contracts import AgentContract
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Agent:
@@ -20,12 +18,14 @@ class Agent:
         self.starters: list[Callable[[], object]] = []
 
     @overload
-    def skill(self, function: F, /) -> F: ...
+    def skill[F: Callable[..., Any]](self, function: F, /) -> F: ...
 
     @overload
-    def skill(self, /, *, name: str | None = None, version: str | None = None) -> Callable[[F], F]: ...
+    def skill[F: Callable[..., Any]](
+        self, /, *, name: str | None = None, version: str | None = None
+    ) -> Callable[[F], F]: ...
 
-    def skill(
+    def skill[F: Callable[..., Any]](
         self, function: F | None = None, /, *, name: str | None = None, version: str | None = None
     ) -> Any:
         """Offer a function as a skill. With a `version` it serves that version alone; otherwise all the rest."""
@@ -39,7 +39,7 @@ class Agent:
 
         return register if function is None else register(function)
 
-    def on_start(self, function: F) -> F:
+    def on_start[F: Callable[..., Any]](self, function: F) -> F:
         """Run a plain function before the agent takes work, to load a model, say."""
         self.starters.append(function)
         return function
@@ -50,7 +50,7 @@ class Agent:
         message = f"the running code of {self.name} has no skill {skill} {version}; deploy code that has"
         raise SkillError(message, code="unknown_skill", retryable=True)
 
-    def breaches(self, contract: "AgentContract") -> list[tuple[str, str]]:
+    def breaches(self, contract: AgentContract) -> list[tuple[str, str]]:
         """Where this code cannot keep the contract, as (skill, how)."""
         found = []
         for name, skill in contract.skills.items():

@@ -106,7 +106,7 @@ class ArtifactStore:
             )
         yield chunk
 
-    def _start(self, op: str, args: object, body: bytes = b"") -> "asyncio.Task[Call]":
+    def _start(self, op: str, args: object, body: bytes = b"") -> asyncio.Task[Call]:
         return asyncio.create_task(
             self._node.call(
                 names.MEMORY,
@@ -131,7 +131,7 @@ async def _evenly(content: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         yield bytes(buffer)
 
 
-def _abandon(tasks: "deque[asyncio.Task[Call]]") -> None:
+def _abandon(tasks: deque[asyncio.Task[Call]]) -> None:
     for task in tasks:
         if not task.cancel() and not task.cancelled():
             task.exception()

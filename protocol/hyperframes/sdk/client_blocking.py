@@ -4,21 +4,18 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from threading import Thread
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from hyperframes.protocol.errors import SetupError
 from hyperframes.sdk.client import AnyPath, Client
 from hyperframes.sdk.client_link import Event
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(
+def _blocking[**P, T](
     method: Callable[Concatenate[Client, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["BlockingClient", P], T]:
+) -> Callable[Concatenate[BlockingClient, P], T]:
     @wraps(method)
-    def call(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: BlockingClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._await(method(self._client, *args, **kwargs))
 
     return call
@@ -99,7 +96,7 @@ class BlockingClient:
         await asyncio.gather(*others, return_exceptions=True)
         await self._loop.shutdown_asyncgens()
 
-    def _await(self, work: Coroutine[Any, Any, T]) -> T:
+    def _await[T](self, work: Coroutine[Any, Any, T]) -> T:
         if self._loop.is_closed():
             work.close()
             raise SetupError("the client is closed; connect again")

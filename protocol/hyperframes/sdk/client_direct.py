@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing, suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -51,8 +51,6 @@ _CONTROL_SECONDS = 30.0
 _LONGEST_EVENT_NAME = 256
 _RUN_VIEW = msgspec.json.Decoder(RunView)
 _ANY_ARTIFACT = {"artifact_id": f"art-{'0' * 16}-{'0' * 32}", "size": 0, "sha256": "0" * 64}
-
-T = TypeVar("T")
 
 
 class Direct:
@@ -203,7 +201,7 @@ class Direct:
             ]
         )
 
-    async def project(self) -> "Project":
+    async def project(self) -> Project:
         """Few requests need it, and its models take long enough to import that others would notice."""
         await asyncio.to_thread(import_module, "hyperframes.protocol.project")
         try:
@@ -273,7 +271,7 @@ class Direct:
                 return str(earlier.payload()["shown_hash"])
         return (await self.task(confirm_id)).shown_hash
 
-    async def _read(self, op: str, query: Any, shape: type[T]) -> T:
+    async def _read[T](self, op: str, query: Any, shape: type[T]) -> T:
         return (await self._node.call(names.ENGINE, op, query, user=self._user)).args(shape)
 
     async def _check_run(self, run_id: str) -> None:

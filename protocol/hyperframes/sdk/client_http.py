@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import closing, suppress
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import aiohttp
@@ -28,8 +28,6 @@ _POLL_SECONDS = 50.0
 """Proxies commonly give up on a silent request after a minute."""
 _SILENCE_SECONDS = 90.0
 _LINE_BYTES = 4 * wire.MAX_MESSAGE_BYTES
-
-T = TypeVar("T")
 
 
 class Remote:
@@ -126,10 +124,10 @@ class Remote:
             if found.complete or not left():
                 return found
 
-    async def _get(self, path: str, shape: type[T], **query: Any) -> T:
+    async def _get[T](self, path: str, shape: type[T], **query: Any) -> T:
         return await self._persist(lambda _: self._read(shape, "GET", path, query))
 
-    async def _post(self, path: str, body: Any, sending: Sending, shape: type[T], **query: Any) -> T:
+    async def _post[T](self, path: str, body: Any, sending: Sending, shape: type[T], **query: Any) -> T:
         key = token_hex(16) if sending.key is None else api.checked_key(sending.key)
         data, headers = encode(body), {"Content-Type": "application/json", "Idempotency-Key": key}
         if sending.traceparent and sending.traceparent.isprintable():
@@ -141,7 +139,7 @@ class Remote:
 
         return await self._persist(attempt)
 
-    async def _read(self, shape: type[T], method: str, path: str, query: dict[str, Any], **more: Any) -> T:
+    async def _read[T](self, shape: type[T], method: str, path: str, query: dict[str, Any], **more: Any) -> T:
         async with await self._open(method, path, query, **more) as response:
             return api.decode_answer(await response.read(), shape)
 
@@ -157,7 +155,7 @@ class Remote:
                 raise api.error_of(response.status, await response.read())
         return response
 
-    async def _persist(self, attempt: Callable[[bool], Awaitable[T]]) -> T:
+    async def _persist[T](self, attempt: Callable[[bool], Awaitable[T]]) -> T:
         """Try again while the gateway or a service behind it is out of reach, as during a restart."""
         deadline = None
         while True:

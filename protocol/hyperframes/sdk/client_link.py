@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -12,7 +12,6 @@ from hyperframes.protocol.errors import RejectedError, UnavailableError
 from hyperframes.protocol.runs import RunPage, RunsQuery, RunView, TaskPage, TasksQuery, TaskView
 from hyperframes.protocol.storage import ArtifactInfo
 
-T = TypeVar("T")
 Event = dict[str, Any]
 """An event of a run. One from its log has an `id`; a skill's live progress has none."""
 
@@ -35,7 +34,7 @@ def encode(value: Any) -> bytes:
         raise RejectedError(message, code="bad_request") from error
 
 
-async def patiently(read: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](read: Callable[[], Awaitable[T]]) -> T:
     """A read that is part of a wait, and so outlasts the restart of whichever service answers it."""
     while True:
         with suppress(UnavailableError):

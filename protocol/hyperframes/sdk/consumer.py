@@ -43,7 +43,7 @@ class Delivery:
     )
 
     def __init__(
-        self, consumer: "Consumer", partition: int, sequence: int, redelivered: bool, ack: str
+        self, consumer: Consumer, partition: int, sequence: int, redelivered: bool, ack: str
     ) -> None:
         self._consumer = consumer
         self.partition, self.sequence, self.ack_subject = partition, sequence, ack

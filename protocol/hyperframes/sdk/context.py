@@ -10,7 +10,7 @@ from functools import cached_property
 from hashlib import sha256 as hash_of
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgspec
 from pydantic import BaseModel, ConfigDict
@@ -25,8 +25,6 @@ from hyperframes.protocol.wire import Scalar, Step, User
 from hyperframes.sdk.artifacts import chunks_of
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.logs import Log
-
-T = TypeVar("T")
 
 
 class Artifact(BaseModel):
@@ -83,7 +81,7 @@ class Platform(Protocol):
 class Artifacts:
     """The artifacts in the skill's input, and those that it makes."""
 
-    def __init__(self, store: Store, context: "Context") -> None:
+    def __init__(self, store: Store, context: Context) -> None:
         self._store, self._context = store, context
 
     async def put(
@@ -263,6 +261,6 @@ class Context:
         self.sources += replies
         return [reply.view() for reply in replies]
 
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+    def wait[T](self, work: Coroutine[Any, Any, T]) -> T:
         """From a plain function: run one of the coroutines above and give its result."""
         return asyncio.run_coroutine_threadsafe(work, self._platform.loop).result()

@@ -15,7 +15,7 @@ class Log:
     def __init__(self, service: str, **fields: Any) -> None:
         self._fields = {"service": service, **fields}
 
-    def about(self, frame: VerifiedHeader) -> "Log":
+    def about(self, frame: VerifiedHeader) -> Log:
         header = frame.header
         return Log(
             self._fields["service"],
@@ -25,7 +25,7 @@ class Log:
             trace_id=tracing.place_of(header).trace_id,
         )
 
-    def about_run(self, run_id: str, context_id: str, traceparent: str | None) -> "Log":
+    def about_run(self, run_id: str, context_id: str, traceparent: str | None) -> Log:
         trace_id = tracing.place(context_id, traceparent).trace_id
         return Log(self._fields["service"], context_id=context_id, run_id=run_id, trace_id=trace_id)
 

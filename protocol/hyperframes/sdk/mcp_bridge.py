@@ -112,7 +112,7 @@ class Bridge(Agent):
 
         return self.skills.setdefault((skill, None), SkillFunction(call, skill))
 
-    async def _hold(self, opened: "asyncio.Future[Client]") -> None:
+    async def _hold(self, opened: asyncio.Future[Client]) -> None:
         """The SDK wants a connection closed by the task that opened it."""
         try:
             async with connect(self._server, self._env) as client:

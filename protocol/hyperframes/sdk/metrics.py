@@ -62,7 +62,7 @@ class Metrics:
     def __init__(self) -> None:
         self._metrics: list[_Metric] = []
 
-    def counter(self, name: str, help: str, *labels: str) -> "Counter[Any]":
+    def counter(self, name: str, help: str, *labels: str) -> Counter[Any]:
         """Bump it by a tuple of label values."""
         self._metrics.append(_Metric("counter", name, help, labels, counts := Counter[Any]()))
         return counts

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cached_property
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from nats.aio.msg import Msg
@@ -41,8 +41,6 @@ if TYPE_CHECKING:
 PULSE_SECONDS = 1.0
 _CALL_SILENCE_SECONDS = 2.0
 _MOST_CALLS_AT_ONCE = 4096
-
-T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -85,7 +83,7 @@ class Node:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @classmethod
-    async def connect(cls, settings: Settings, *, patience: float | None = 5.0) -> "Node":
+    async def connect(cls, settings: Settings, *, patience: float | None = 5.0) -> Node:
         node = cls(settings)
         await node.join(patience)
         return node
@@ -105,7 +103,7 @@ class Node:
             spans.close()
 
     @cached_property
-    def spans(self) -> "Spans | None":
+    def spans(self) -> Spans | None:
         """None unless a collector is set."""
         if not any(self.settings.environment.get(f"OTEL_EXPORTER_OTLP_{s}ENDPOINT") for s in ("", "TRACES_")):
             return None
@@ -119,7 +117,7 @@ class Node:
         return self.bus.client.jetstream()
 
     @cached_property
-    def project(self) -> "ProjectWatch[Project]":
+    def project(self) -> ProjectWatch[Project]:
         """The project's contracts, rules and workflows as `.current`, reloaded as they change."""
         from hyperframes.protocol.project import load_project
         from hyperframes.sdk.publications import READERS, Publications
@@ -131,12 +129,12 @@ class Node:
         return watch
 
     @cached_property
-    def replies(self) -> "Replies":
+    def replies(self) -> Replies:
         from hyperframes.sdk.replies import Replies
 
         return Replies(self)
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run work that the node owns. If it crashes, the process stops, to be restarted in a known state."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -292,7 +290,7 @@ class Node:
     def _verify(self, message: Msg, *, to: str) -> Call:
         return self._trusting(lambda: calls.verify_call(message.data, self.keyring, to=to, now=now()))
 
-    def _trusting(self, check: Callable[[], T]) -> T:
+    def _trusting[T](self, check: Callable[[], T]) -> T:
         """Run a check, and again if it met a key that was registered a moment ago."""
         try:
             return check()
@@ -334,7 +332,7 @@ class Node:
             except (SetupError, OSError, msgspec.DecodeError) as error:
                 self.log.warning("keys_unreadable", error=str(error))
 
-    def _finished(self, task: "asyncio.Task[Any]") -> None:
+    def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self.log.crash("task_crashed", error)

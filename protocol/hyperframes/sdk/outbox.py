@@ -29,7 +29,7 @@ class Outbox:
         self._loop = asyncio.get_running_loop()
         self._ready: Waiting = []
 
-    def submit(self, draft: Draft) -> "asyncio.Future[Receipt]":
+    def submit(self, draft: Draft) -> asyncio.Future[Receipt]:
         """Resolves once the frame is on record. Fails with the router's refusal, or after long silence."""
         receipt: asyncio.Future[Receipt] = self._loop.create_future()
         if len(draft.payload) > wire.MAX_PAYLOAD_BYTES:

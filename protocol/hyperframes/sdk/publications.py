@@ -61,7 +61,7 @@ def published_in(note: VerifiedFrame) -> Published:
     return Published(what, user.id, note.seal.received_at, header.frame_id)
 
 
-async def stored(node: "Node", sequence: int) -> bytes:
+async def stored(node: Node, sequence: int) -> bytes:
     """The record at this place in the stream, or no bytes past its end."""
     if node.name not in names.CORE:
         return (await node.call(names.ROUTER, "published", sequence)).body
@@ -74,7 +74,7 @@ async def stored(node: "Node", sequence: int) -> bytes:
 
 
 class Publications:
-    def __init__(self, node: "Node") -> None:
+    def __init__(self, node: Node) -> None:
         self.history: list[Published] = []
         self._node = node
 

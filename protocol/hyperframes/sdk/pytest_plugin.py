@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @pytest.fixture(scope="session")
 def hyperframes_stack(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator["Stack"]:
+) -> Iterator[Stack]:
     """A real stack on a scratch copy of the project. Use it with `Client.connect(project=stack.project)`."""
     from hyperframes.sdk.stack import Stack, copy_project
 

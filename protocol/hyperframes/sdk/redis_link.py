@@ -93,7 +93,7 @@ def _parse(settings: Settings) -> tuple[str, list[tuple[str, int]], str, dict[st
         given = dict(parse_url(f"{plain}://{login}{at}?{url.query}"))
         if kind not in _DEFAULT_PORTS or (kind == "sentinel" and not name) or (not kind and len(places) > 1):
             raise ValueError(kind)
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise SetupError(
             "HYPERFRAMES_REDIS_URL is not understood; write redis://HOST:PORT, "
             "redis+sentinel://HOST:PORT,HOST:PORT/PRIMARY or redis+cluster://HOST:PORT,HOST:PORT"

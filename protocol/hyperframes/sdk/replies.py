@@ -43,7 +43,7 @@ class _Waiting:
 
 
 class Replies:
-    def __init__(self, node: "Node") -> None:
+    def __init__(self, node: Node) -> None:
         self._node = node
         self._waiting: dict[str, _Waiting] = {}
         self._subscribed = node.spawn(

@@ -48,7 +48,7 @@ class Settings:
     environment: Mapping[str, str]
 
     @classmethod
-    def of(cls, name: str, project: Path | None = None) -> "Settings":
+    def of(cls, name: str, project: Path | None = None) -> Settings:
         folder = project or Path(os.environ.get("HYPERFRAMES_PROJECT", "."))
         return cls(name, {**os.environ, "HYPERFRAMES_PROJECT": str(folder.resolve())})
 

@@ -32,7 +32,7 @@ _LAST_EXPORT_SECONDS = 1.0
 class _Exporter(OTLPSpanExporter):
     """Counts what the collector took, and logs once for each outage."""
 
-    def __init__(self, counts: "Counter[Any]", log: Log) -> None:
+    def __init__(self, counts: Counter[Any], log: Log) -> None:
         super().__init__()
         self._counts, self._log, self._failing = counts, log, False
 

@@ -62,7 +62,7 @@ class Stack:
             self.stop()
             raise
 
-    def _follow_start(self, process: "subprocess.Popen[bytes]") -> str:
+    def _follow_start(self, process: subprocess.Popen[bytes]) -> str:
         verdict = ""
         with cast(IO[bytes], process.stdout) as lines:
             for line in map(bytes.decode, lines):
@@ -132,7 +132,7 @@ class Stack:
     @contextmanager
     def replica(
         self, name: str, environment: Mapping[str, str] | None = None
-    ) -> Iterator["subprocess.Popen[bytes]"]:
+    ) -> Iterator[subprocess.Popen[bytes]]:
         """One more process of a service or agent. It may take a moment to be ready."""
         with self.log(f"{name}-replica").open("ab") as log:
             process = subprocess.Popen(

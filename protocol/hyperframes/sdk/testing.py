@@ -125,7 +125,7 @@ class Harness:
 
     # The rest is the platform, as a skill's context sees it.
 
-    def store(self, task: VerifiedFrame) -> "Harness":
+    def store(self, task: VerifiedFrame) -> Harness:
         return self
 
     async def put(

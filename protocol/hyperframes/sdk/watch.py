@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from hyperframes.protocol.documents import Problem, ProjectError
 from hyperframes.protocol.errors import UnavailableError
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.4
 _SUFFIXES = (".yaml", ".yml", ".json")
-
-T = TypeVar("T")
 
 
 def built_in_folder() -> Path:
@@ -74,9 +72,9 @@ def laid_over(files: Files, published: Files) -> Files:
     return dict(sorted(merged.items(), key=lambda file: (not file[0].startswith(BUILT_IN), file[0])))
 
 
-class ProjectWatch(Generic[T]):
+class ProjectWatch[T]:
     def __init__(
-        self, folder: Path, load: Callable[[Files], T], log: Log, publications: "Publications | None" = None
+        self, folder: Path, load: Callable[[Files], T], log: Log, publications: Publications | None = None
     ) -> None:
         self._folder, self._load, self._log = folder, load, log
         self._stamp = self._look()

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -47,8 +47,6 @@ from hyperframes.sdk.watch import ProjectWatch
 _SPILLED = b'{"%s":' % storage.SPILLED.encode()
 _CANCELS_REMEMBERED = 10_000
 _MOST_THREADS = 10_000
-
-T = TypeVar("T")
 
 
 class Worker:
@@ -130,7 +128,7 @@ class Worker:
         self._running[frame_id] = task, work
         return work.add_done_callback(partial(self._done, frame_id, delivery))
 
-    def _done(self, frame_id: str, delivery: Delivery, work: "asyncio.Task[None]") -> None:
+    def _done(self, frame_id: str, delivery: Delivery, work: asyncio.Task[None]) -> None:
         del self._running[frame_id]
         if not work.cancelled() and (error := work.exception()):
             self.log.about(delivery.frames[0]).crash("task_crashed", error)
@@ -256,12 +254,12 @@ class Worker:
                     self._stop(work)
 
     @staticmethod
-    def _stop(work: "asyncio.Task[None]") -> None:
+    def _stop(work: asyncio.Task[None]) -> None:
         if not work.cancelling():
             work.cancel()
 
 
-async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _patiently[T](attempt: Callable[[], Awaitable[T]]) -> T:
     """Try until it works. The task's deadline is the bound."""
     while True:
         try:
@@ -279,6 +277,6 @@ def _scratch_root(setting: str | None) -> Path:
             os.kill(int(folder.name.split("-")[1]), 0)
         except ProcessLookupError:
             shutil.rmtree(folder, ignore_errors=True)
-        except (PermissionError, ValueError, OverflowError):
+        except PermissionError, ValueError, OverflowError:
             continue
     return root

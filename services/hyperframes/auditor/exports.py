@@ -31,7 +31,7 @@ _REPEAT_SECONDS = 3.0
 class _Document:
     reader: tuple[str, wire.User | None]
     file: IO[bytes]
-    making: "asyncio.Task[None]"
+    making: asyncio.Task[None]
     expires: float
     read: bool = False
 

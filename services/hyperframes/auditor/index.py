@@ -181,7 +181,7 @@ class Index:
             try:
                 for at, record in enumerate(_RECORDS(data).frames, first):
                     rows.append(self._row(at, record, about))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 unreadable.append(sequence)
             if earlier:
                 copies = [(first, position(partition, copy)) for copy in (*earlier[1:], sequence)]

@@ -202,7 +202,7 @@ def verify(
     _conclude(verdict, _passed(verdict, report), as_json)
 
 
-def _passed(verdict: "Verdict", report: Path | None) -> Iterable[str]:
+def _passed(verdict: Verdict, report: Path | None) -> Iterable[str]:
     yield (
         f"OK: the evidence for {verdict.subject} is whole and genuine: {verdict.frames:,} frames, "
         f"{verdict.payloads:,} with payloads, under {verdict.checkpoints:,} checkpoint(s)."
@@ -211,7 +211,7 @@ def _passed(verdict: "Verdict", report: Path | None) -> Iterable[str]:
         yield f"OK: {report} has the very bytes of {made.name}, which {made.made_by} made in {made.frame_id}."
 
 
-def _conclude(outcome: "Verdict | Audit", passed: Iterable[str], as_json: bool) -> None:
+def _conclude(outcome: Verdict | Audit, passed: Iterable[str], as_json: bool) -> None:
     if as_json:
         print_json(outcome)
     else:

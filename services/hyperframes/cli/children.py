@@ -50,7 +50,7 @@ class Child:
     pass_fds: tuple[int, ...] = ()
     forkable: bool = False
     """It runs under this interpreter with nothing in its environment that only a fresh one would heed."""
-    process: "subprocess.Popen[bytes] | Forked | None" = field(default=None, compare=False)
+    process: subprocess.Popen[bytes] | Forked | None = field(default=None, compare=False)
     ready: bool = field(default=False, compare=False)
     metrics_url: str | None = field(default=None, compare=False)
     restarts: int = field(default=0, compare=False)

@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from pathlib import Path
 from secrets import token_hex
 from ssl import SSLCertVerificationError
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from hyperframes.cli.display import say
@@ -25,8 +25,6 @@ _SILENCE_SECONDS = 90.0
 _FIRST_CONTACT_SECONDS = 2.0
 _RESTART_SECONDS = 30.0
 _LOCAL_TOKEN_SECONDS = 3600
-
-T = TypeVar("T")
 
 
 def part(text: str) -> str:
@@ -44,10 +42,10 @@ class Connection:
         """The stack was started for this command and ends with it."""
         self._patience = _FIRST_CONTACT_SECONDS
 
-    def get(self, path: str, shape: type[T], **query: Any) -> T:
+    def get[T](self, path: str, shape: type[T], **query: Any) -> T:
         return self._persist(lambda _: self._read(shape, "GET", path, query))
 
-    def post(self, path: str, body: Any, shape: type[T], *, key: str | None = None, **query: Any) -> T:
+    def post[T](self, path: str, body: Any, shape: type[T], *, key: str | None = None, **query: Any) -> T:
         used = token_hex(16) if key is None else api.checked_key(key)
         headers = {"Content-Type": "application/json", "Idempotency-Key": used}
 
@@ -109,7 +107,7 @@ class Connection:
                         yield event
             time.sleep(0.1)
 
-    def _read(
+    def _read[T](
         self,
         shape: type[T],
         method: str,
@@ -148,7 +146,7 @@ class Connection:
                 self._patience = _RESTART_SECONDS
                 yield response
 
-    def _persist(self, attempt: Callable[[bool], T]) -> T:
+    def _persist[T](self, attempt: Callable[[bool], T]) -> T:
         deadline = None
         while True:
             try:
@@ -214,7 +212,7 @@ def local_admin_token(settings: Settings, seconds: int) -> str:
 def _line_of(response: HTTPResponse) -> bytes:
     try:
         return response.readline()
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return b""
 
 

@@ -1,7 +1,7 @@
 """Run control: `emit`, `runs`, `tasks`, `decide`, `signal`, `cancel`, `retry` and `token`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +20,6 @@ __all__ = ["cancel", "decide", "emit", "retry", "runs", "signal", "tasks", "toke
 
 _PAGE = 200
 
-Page = TypeVar("Page", RunPage, TaskPage)
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID", help="As `hyperframes runs` lists it.")]
 Limit = Annotated[int, typer.Option(min=1, help="List at most this many.")]
 Cursor = Annotated[str | None, typer.Option(help="Go on from where the last list ended.")]
@@ -157,7 +156,7 @@ def _change(path: str, body: Any, done: str, follow: bool, as_json: bool, key: s
             print_json(running.collect(gateway, view, None).run)
 
 
-def _listed(
+def _listed[Page: (RunPage, TaskPage)](
     gateway: Connection,
     path: str,
     shape: type[Page],

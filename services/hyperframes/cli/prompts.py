@@ -21,7 +21,7 @@ def attend(gateway: Connection, confirm_id: str) -> None:
     path = f"/v1/tasks/{part(confirm_id)}"
     try:
         task = gateway.get(path, TaskView)
-    except (ConflictError, NotFoundError):
+    except ConflictError, NotFoundError:
         return None
     except ForbiddenError as error:
         return say(
@@ -55,7 +55,7 @@ class _Interview:
                 return True
             except EOFError:
                 return False
-            except (ConflictError, ForbiddenError):
+            except ConflictError, ForbiddenError:
                 raise
             except RejectedError as error:
                 say(plain(error.message))

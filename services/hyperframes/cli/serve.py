@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hyperframes.sdk.agent import Agent
 
 
-def load_agent(project: Path, run: str) -> "Agent":
+def load_agent(project: Path, run: str) -> Agent:
     """Import the `module:attribute` that a contract's `run` names."""
     from hyperframes.sdk.agent import Agent
 
@@ -44,7 +44,7 @@ def serve(name: str) -> NoReturn:
     (_bridge(settings) if run == MCP_BRIDGE else load_agent(settings.project, run)).run(name)
 
 
-def _bridge(settings: Settings) -> "Agent":
+def _bridge(settings: Settings) -> Agent:
     from hyperframes.protocol.team import load_team
     from hyperframes.sdk.mcp_bridge import Bridge
     from hyperframes.sdk.watch import read_files

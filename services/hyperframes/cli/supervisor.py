@@ -145,7 +145,7 @@ class Supervisor:
             marker = self._settings.state / kind / name
             try:
                 os.kill(int(marker.read_text()), 0)
-            except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
+            except FileNotFoundError, ProcessLookupError, PermissionError, ValueError:
                 marker.unlink(missing_ok=True)
             else:
                 return True

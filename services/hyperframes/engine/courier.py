@@ -132,7 +132,7 @@ class Courier:
         entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))
 
-    def _called(self, entry: Entry, call: Call, receipt: "asyncio.Future[Receipt]") -> None:
+    def _called(self, entry: Entry, call: Call, receipt: asyncio.Future[Receipt]) -> None:
         entry.sending.discard(call.id)
         if not isinstance(error := receipt.exception(), HyperFramesError):
             entry.sent[call.id] = receipt.result().expects
@@ -256,7 +256,7 @@ class Courier:
         return self._start(entry, tree.origin, CONCLUSION, self._conclude_slowly(entry, tree, sends, done))
 
     def _concluded(
-        self, entry: Entry, sends: "list[asyncio.Future[Receipt]]", done: Concluded, _: object
+        self, entry: Entry, sends: list[asyncio.Future[Receipt]], done: Concluded, _: object
     ) -> None:
         entry.sending.discard(CONCLUSION)
         if all(sent.done() and not sent.exception() for sent in sends):
@@ -270,7 +270,7 @@ class Courier:
             )
 
     async def _conclude_slowly(
-        self, entry: Entry, tree: Tree, sends: "list[asyncio.Future[Receipt]]", done: Concluded
+        self, entry: Entry, tree: Tree, sends: list[asyncio.Future[Receipt]], done: Concluded
     ) -> Concluded | None:
         for sent in sends:
             await _unless_refused(sent, partial(self._log(tree.origin).error, "reply_refused"))

@@ -8,7 +8,7 @@ answer. Even an input that changes nothing is committed, since only the commit s
 import asyncio
 from collections.abc import Callable
 from itertools import count
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -27,8 +27,6 @@ _IDLE_MS = 10_000
 _MOST_CACHED = 10_000
 _MOST_DEFINITIONS = 512
 _EVENTS_REMEMBERED = 256
-
-T = TypeVar("T")
 
 
 class Seed(Struct, frozen=True):
@@ -128,7 +126,7 @@ class Desk:
         self._queue.setdefault(tree_id, []).append(job)
         self._work.set()
 
-    async def settle(self, tree_id: str, job: Job, read: Callable[[Tree], T]) -> T | None:
+    async def settle[T](self, tree_id: str, job: Job, read: Callable[[Tree], T]) -> T | None:
         """Submit a job and read the tree as it is on commit. None if there is no such tree."""
         outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
 

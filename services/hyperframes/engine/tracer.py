@@ -16,7 +16,7 @@ _MARKED = frozenset({"human_confirm", "guard_escalation", "fallback_triggered"})
 
 
 class Tracer:
-    def __init__(self, spans: "Spans") -> None:
+    def __init__(self, spans: Spans) -> None:
         self._spans = spans
 
     def traceparent(self, tree: Tree, call: Call) -> str:

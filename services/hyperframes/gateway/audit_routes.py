@@ -1,7 +1,7 @@
 """The ledger over HTTP: lineage, evidence, checkpoints, search and erasure. The auditor authorises each."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 from starlette.responses import Response, StreamingResponse
@@ -18,8 +18,6 @@ from hyperframes.sdk.ledger import Ledger
 
 _JSON = "application/json"
 _SLOW_CALL_SECONDS = 20.0
-
-T = TypeVar("T")
 
 
 class Lines(Struct, frozen=True):
@@ -117,7 +115,7 @@ async def forget_context(visit: Visit, body: audits.Forget) -> audits.Forgotten:
     return await _slow_call(visit, "forget", body, audits.Forgotten)
 
 
-async def _slow_call(visit: Visit, op: str, args: object, shape: type[T]) -> T:
+async def _slow_call[T](visit: Visit, op: str, args: object, shape: type[T]) -> T:
     # A quick call first, so that an auditor that is down is reported at once.
     await Ledger(visit.node, visit.user).page(FramesQuery([]))
     answer = await visit.node.call(

@@ -109,7 +109,7 @@ class DeadLetters:
         last = await self._ledger.newest(failures)
         return last is not None and last.header.parents[0].frame_id == request.header.frame_id
 
-    def _run(self, run_id: str) -> "asyncio.Future[tuple[RunView | None, list[str]]]":
+    def _run(self, run_id: str) -> asyncio.Future[tuple[RunView | None, list[str]]]:
         if run_id not in self._runs:
             self._runs[run_id] = asyncio.ensure_future(self._look_up(run_id))
         return self._runs[run_id]

@@ -1,7 +1,7 @@
 """Between gRPC's messages and the structs that every other edge uses. Fields pair up by name."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from google.protobuf import struct_pb2
@@ -19,9 +19,6 @@ _VALUE_DEPTH = 30
 """A level of JSON is up to three of protobuf's, whose parsers stop at a hundred."""
 _LARGEST_EXACT = 2**53
 
-M = TypeVar("M", bound=Message)
-T = TypeVar("T")
-
 
 def fields_of(request: Message) -> dict[str, Any]:
     """The fields that are set, with JSON values in plain form under the name without `_json`."""
@@ -34,14 +31,14 @@ def fields_of(request: Message) -> dict[str, Any]:
     return fields
 
 
-def checked(value: Any, shape: type[T]) -> T:
+def checked[T](value: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise RejectedError(f"the request does not fit: {str(error)[:500]}", code="bad_request") from error
 
 
-def message_of(kind: type[M], view: msgspec.Struct) -> M:
+def message_of[M: Message](kind: type[M], view: msgspec.Struct) -> M:
     message = kind()
     _fill(message, msgspec.structs.asdict(view))
     return message

@@ -36,9 +36,9 @@ class _Protocol(HttpToolsProtocol):
         self._lift_deadline()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._reading == "nothing":
-            head, gap, rest = data.partition(b"\r\n\r\n")
+            head, gap, rest = bytes(data).partition(b"\r\n\r\n")
             # Java's client offers HTTP/2 by default, and the parser drops the body of a request that does.
             if _UPGRADE.search(head):
                 data = _UPGRADE.sub(b"", head) + gap + rest

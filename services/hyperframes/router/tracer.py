@@ -32,7 +32,7 @@ _MODEL_FACTS = {
 }
 
 
-def trace(spans: "Spans", entries: list[Entry]) -> None:
+def trace(spans: Spans, entries: list[Entry]) -> None:
     """Trace an admitted frame, which comes first, and the frames that rules made of it."""
     first = entries[0]
     asked = first.parent.header if first.parent and first.header.kind == "reply" else first.header
@@ -52,7 +52,7 @@ def trace(spans: "Spans", entries: list[Entry]) -> None:
             _note(spans, place, entry, source.header)
 
 
-def _request(spans: "Spans", place: Place, entry: Entry, source: Header | None) -> None:
+def _request(spans: Spans, place: Place, entry: Entry, source: Header | None) -> None:
     header, seal = entry.header, entry.seal
     if source is None or header.sender == names.ENGINE:
         parent = place.parent
@@ -84,7 +84,7 @@ def _request(spans: "Spans", place: Place, entry: Entry, source: Header | None) 
     )
 
 
-def _work(spans: "Spans", place: Place, reply: Entry, asked: Header, since: int) -> None:
+def _work(spans: Spans, place: Place, reply: Entry, asked: Header, since: int) -> None:
     header = reply.header
     facts = _facts(reply, asked) | _messaging("process", asked)
     facts |= {"reply.id": header.frame_id, "reply.status": header.status}
@@ -106,7 +106,7 @@ def _work(spans: "Spans", place: Place, reply: Entry, asked: Header, since: int)
     )
 
 
-def _note(spans: "Spans", place: Place, note: Entry, source: Header) -> None:
+def _note(spans: Spans, place: Place, note: Entry, source: Header) -> None:
     header = note.header
     spans.add(
         "join" if header.skill == "join" else "cached result",

@@ -44,7 +44,7 @@ def allowed_hosts(setting: str) -> Allowed:
         try:
             # A scheme with no default port, so that a written :80 or :443 is kept.
             url = httpx.URL(f"any://[{entry}]" if bare_ipv6 else f"any://{entry}")
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             url = httpx.URL()
         if not url.host or "/" in entry or "*" in entry:
             raise SkillError(
@@ -83,7 +83,7 @@ class GuardedTransport(httpx.AsyncBaseTransport):
             )
             try:
                 return await self._network.handle_async_request(pinned)
-            except (httpx.ConnectError, httpx.ConnectTimeout):
+            except httpx.ConnectError, httpx.ConnectTimeout:
                 continue
         raise NoPriceError("unreachable")
 

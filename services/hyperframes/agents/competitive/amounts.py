@@ -104,7 +104,7 @@ def _number(digits: str, currency: str | None, language: str, displayed: bool) -
 def _decimal_mark(language: str) -> str | None:
     try:
         return get_decimal_symbol(Locale.parse(language.replace("-", "_")))
-    except (ValueError, UnknownLocaleError):
+    except ValueError, UnknownLocaleError:
         return None
 
 

@@ -49,7 +49,7 @@ def web_address(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
         usable = url.scheme in ("http", "https") and url.host and "%" not in url.host and not url.userinfo
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         raise NoPriceError("invalid_url") from None
     if not usable or len(text) > MAX_URL_LENGTH or not 0 <= (url.port or 0) < 65536:
         raise NoPriceError("invalid_url")
@@ -108,7 +108,7 @@ class Fetcher:
                 return response, await _read(response, max_bytes) if response.is_success else b""
         except TimeoutError:
             raise NoPriceError("timeout") from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, zlib.error):
+        except httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, zlib.error:
             raise NoPriceError("unreachable") from None
 
     async def _obey_robots(self, url: httpx.URL) -> None:

@@ -94,7 +94,7 @@ def _json_ld(script: str) -> Any:
     tidy = _STRING_OR_TRAILING_COMMA.sub(r"\1", _SCRIPT_WRAPPING.sub("", script))
     try:
         return json.JSONDecoder(strict=False, parse_float=str, parse_int=str).raw_decode(tidy)[0]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

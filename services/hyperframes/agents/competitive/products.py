@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from hyperframes.agents.competitive.comparison import NoPriceError
 from hyperframes.agents.competitive.markup import Markup, Node, terms, text, values
-
-T = TypeVar("T")
 
 _PRODUCTS = frozenset(
     {"product", "productgroup", "productmodel", "individualproduct", "someproducts", "book", "vehicle", "car"}
@@ -20,7 +18,7 @@ _MAX_DEPTH = 8
 _MAX_STEPS = 500_000
 
 
-def prefer(candidates: list[T], wanted: Callable[[T], object]) -> list[T]:
+def prefer[T](candidates: list[T], wanted: Callable[[T], object]) -> list[T]:
     return [candidate for candidate in candidates if wanted(candidate)] or candidates
 
 

@@ -75,7 +75,7 @@ def _rows(channel: Bitable, path: Path) -> list[Record]:
             records = [
                 _record(channel, row, f"line {reader.line_num}") for row in islice(wanted, _TABLE_ROWS + 1)
             ]
-        except (csv.Error, UnicodeError):
+        except csv.Error, UnicodeError:
             raise SettingError("write", "is rows, but they are not a UTF-8 CSV; send them as one") from None
     if len(records) > _TABLE_ROWS:
         raise SettingError(

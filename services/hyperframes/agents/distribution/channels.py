@@ -116,7 +116,7 @@ def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         remedy = "check the names, quotes and indentation (spaces, not tabs)"
         raise ChannelError(f"{FILE_NAME}:{line}: {error.problem}; {remedy}") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise ChannelError(f"{FILE_NAME}:1: this is not YAML text; save the file as UTF-8") from None
 
 

@@ -50,7 +50,7 @@ class Secret(_Settings):
             problem = f"needs the file {self.file}; put the secret in it, readable by this user"
             try:
                 value = self.file.expanduser().read_text("utf-8-sig")
-            except (OSError, UnicodeError):
+            except OSError, UnicodeError:
                 value = ""
         if not value.strip():
             raise SettingError(setting, problem)

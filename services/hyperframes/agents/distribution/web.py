@@ -51,7 +51,7 @@ class Answer:
                 if asked[0].isdigit()
                 else (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
             )
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             seconds = 5
         return min(max(seconds, 0), _MAX_THROTTLE_SECONDS)
 
@@ -124,7 +124,7 @@ class Web:
         try:
             url = httpx.URL(written)
             usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             usable = False
         if not usable:
             raise SettingError(setting, "is not a URL; give all of it, from https:// on")
@@ -164,6 +164,6 @@ class Web:
                     "its certificate is not trusted; name its authority in SSL_CERT_FILE"
                 ) from None
             raise UnavailableError("no connection could be made; check its URL and the network") from None
-        except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, OSError):
+        except TimeoutError, httpx.HTTPError, httpx.InvalidURL, OSError:
             raise UnconfirmedError("the request was sent and no answer came") from None
         return Answer(response.status_code, response.headers, bytes(body))

@@ -10,7 +10,7 @@ WORDING: MappingProxyType[NoteCode, tuple[bool, str]] = MappingProxyType({
     "repeated_rows": (True, "{count} row(s), worth {total}, exactly repeat an earlier row and are counted."),
     "negative_rows": (False, "{count} negative row(s), worth {total}, are counted."),
     "voided_rows": (False, "{count} voided, deleted or draft row(s), worth {total}, are left out."),
-    "other_side_rows": (False, "{count} row(s), worth {total}, go the other way by column {column} and are left out."),
+    "other_side_rows": (False, "{count} row(s), worth {total}, are on the other side of the books and are left out."),
     "transfer_rows": (
         False,
         "{count} row(s), worth {total}, only order, settle or carry over what other rows hold and are left out.",

@@ -49,12 +49,11 @@ def file_notes(ledger: Ledger, *, period: str, campaign: str, own_rates: bool) -
 def _row_notes(ledger: Ledger, period: str, campaign: str) -> Iterator[Note]:
     reason, has = pl.col("reason"), ledger.columns.__contains__
     counted, spend = reason.is_null(), ledger.role != "orders"
-    way = ledger.columns.get("side") or ledger.columns["amount"]
     kinds: list[tuple[NoteCode, pl.Expr, dict[str, str]]] = [
         ("repeated_rows", counted & pl.col("repeat"), {}),
         ("negative_rows", counted & (pl.col("amount") < 0), {}),
         ("credits_negated", counted & pl.col("negated"), {"column": ledger.columns.get("side", "")}),
-        ("other_side_rows", reason == "other_side", {"column": way}),
+        ("other_side_rows", reason == "other_side", {}),
         ("transfer_rows", reason == "transfer", {}),
         ("breakdown_rows", reason == "breakdown", {}),
         ("voided_rows", reason == "voided", {}),

@@ -27,7 +27,7 @@ NoteCode = Literal[
     "repeated_rows",  # count, total: exact repeats of an earlier row, counted
     "negative_rows",  # count, total: credits and refunds, counted
     "voided_rows",  # count, total: left out
-    "other_side_rows",  # count, total, column: income in a ledger, or expense among orders, left out
+    "other_side_rows",  # count, total: income in a ledger, or expense among orders, left out
     "transfer_rows",  # count, total: payments of bills, card repayments and closing entries, left out
     "breakdown_rows",  # count, total: parts of another row, left out
     "signs_reversed",  # the file writes spend, or revenue, as negative

@@ -124,7 +124,7 @@ class Completion:
         name = self._endpoint.name
         try:
             chunk = msgspec.json.decode(data, type=_Chunk)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             message = (
                 f"{name} sent something that is no chat completion; check that its address ends as in /v1"
             )

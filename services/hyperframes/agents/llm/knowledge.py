@@ -84,7 +84,7 @@ def _files(root: Path, source: str, barred: set[Path]) -> list[tuple[str, Path]]
             for p in inside
             if p.suffix.lower() in _SUFFIXES and p.is_file() and _may_be_bound(root, p, barred)
         ]
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         paths = []
     if not paths:
         raise BadInputError(f"there is no {', '.join(_SUFFIXES)} file at {source}; correct the sourceRef")

@@ -121,7 +121,7 @@ class Endpoint:
         file = self.settings.api_key_file
         try:
             key = (file.read_text() if file else os.environ.get(self.key_source, "")).strip()
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise BadInputError(
                 f"the key of {self.name} cannot be read from {file}; check the file"
             ) from None

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
-from operator import mul
+from math import sumprod
 from typing import Any
 
 from hyperframes.agents.llm import embeddings, providers
@@ -43,7 +43,7 @@ async def search(request: Search, known: list[Document], ctx: Context) -> list[P
     if not found:
         return []
     query, vectors = await embeddings.embed(request.query, [p for _, p in found], providers.load(), ctx)
-    scores = await asyncio.to_thread(lambda: [sum(map(mul, query, vector)) for vector in vectors])
+    scores = await asyncio.to_thread(lambda: [sumprod(query, vector) for vector in vectors])
     best = heapq.nlargest(request.limit, range(len(found)), key=scores.__getitem__)
     return [Passage(source=found[i][0], text=found[i][1], score=round(scores[i], 4)) for i in best]
 

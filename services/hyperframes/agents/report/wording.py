@@ -67,7 +67,7 @@ class Wording(Formatter):
         """Word another agent's code. That agent may be a newer one, or the user's own."""
         try:
             return self(key, **(values or {}))
-        except (KeyError, TypeError, ValueError, ArithmeticError):
+        except KeyError, TypeError, ValueError, ArithmeticError:
             return otherwise
 
     def format_field(self, value: Any, format_spec: str) -> str:

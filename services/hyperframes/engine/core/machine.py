@@ -46,19 +46,19 @@ class ActivityError(Exception):
 class Kind:
     """How one type of activity behaves. A kind opens waits or forks tokens, and ends with `flow.finish`."""
 
-    def enter(self, m: "Machine", token: Token, place: Place) -> None:
+    def enter(self, m: Machine, token: Token, place: Place) -> None:
         """Do the activity's work. After an intervention or a retry it is called again, with the memo kept."""
         raise NotImplementedError
 
-    def resolved(self, m: "Machine", token: Token, place: Place, value: Value) -> None:
+    def resolved(self, m: Machine, token: Token, place: Place, value: Value) -> None:
         """A skill, a person, an event or a timer has answered the wait that the kind opened."""
         raise NotImplementedError
 
-    def joined(self, m: "Machine", token: Token, place: Place, slot: str, value: Value) -> None:
+    def joined(self, m: Machine, token: Token, place: Place, slot: str, value: Value) -> None:
         """A token that the kind forked has ended."""
         raise NotImplementedError
 
-    def forgives(self, m: "Machine", token: Token, error: RunError) -> bool:
+    def forgives(self, m: Machine, token: Token, error: RunError) -> bool:
         """Whether the kind has dealt with a helper's fatal error itself."""
         return False
 
@@ -66,7 +66,7 @@ class Kind:
         """Whether a child's failure must wait for its siblings."""
         return False
 
-    def parked(self, m: "Machine", token: Token, place: Place) -> None:
+    def parked(self, m: Machine, token: Token, place: Place) -> None:
         """Such a child has failed."""
         raise NotImplementedError
 

@@ -101,7 +101,7 @@ def _unexplained(table: Table, rows: pl.DataFrame) -> pl.Expr:
 def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
     headers = [words.fold(table.headers[columns[role]]) for role in ("debit", "credit") if role in columns]
     ways = (words.MONEY_OUT, words.MONEY_IN)
-    return len(headers) == 2 and all(map(re.search, ways, headers))
+    return len(headers) == 2 and all(map(re.search, ways, headers, strict=True))
 
 
 def _moves_a_balance(table: Table, rows: pl.DataFrame, *, by: int) -> bool:

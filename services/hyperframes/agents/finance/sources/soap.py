@@ -34,6 +34,6 @@ def soap_records(source: SoapSource, query: Query) -> list[Any]:
         ) from None
     except (zeep.exceptions.TransportError, OSError) as error:
         raise query.error("unavailable", f"could not be reached ({type(error).__name__}).") from None
-    except (zeep.exceptions.Error, AttributeError, TypeError, ValueError):
+    except zeep.exceptions.Error, AttributeError, TypeError, ValueError:
         raise query.error("invalid", "does not fit its WSDL. Check `operation` and `arguments`.") from None
     return [] if answer is None else records_in(answer, source.records, query)

@@ -46,7 +46,7 @@ def _engine(source: SqlSource, query: Query) -> sqlalchemy.Engine:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=arguments)
     except ImportError as error:
         raise query.error("invalid", f"needs the database driver {error.name}. Install it.") from None
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise query.error("invalid", "needs a `url` such as postgresql://user@host/database.") from None
 
 

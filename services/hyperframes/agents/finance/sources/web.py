@@ -50,7 +50,7 @@ def http_records(source: HttpSource, query: Query) -> Iterator[Any]:
                 url = more or _linked(source, first, url, response, answer, count, query)
     except httpx.TransportError as error:  # Its text may hold the address, and the address a secret.
         raise query.error("unavailable", f"could not be reached ({type(error).__name__}).") from None
-    except (httpx.InvalidURL, httpx.DecodingError):
+    except httpx.InvalidURL, httpx.DecodingError:
         raise query.error("invalid", "has an invalid address, or sent a damaged answer.") from None
     if total is not None and total != count:
         raise query.error(
@@ -79,7 +79,7 @@ def _get(client: httpx.Client, url: httpx.URL, query: Query) -> tuple[httpx.Resp
         )
     try:
         return response, msgspec.json.Decoder(float_hook=Decimal).decode(body)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         raise query.error("invalid", "answered with something other than JSON. Check its address.") from None
 
 

@@ -38,7 +38,7 @@ def read_records(data: bytes) -> list[Grid]:
 def _line(decoder: msgspec.json.Decoder[Any], line: bytes) -> dict[str, Any] | None:
     try:
         record = decoder.decode(line.strip().replace(b": NaN", b": null") or b"{}")
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return None
     return record if isinstance(record, dict) else None
 
