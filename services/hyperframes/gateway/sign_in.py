@@ -44,6 +44,7 @@ class SignIn:
         self.secret = node.settings.secret(TOKEN_SECRET)
         if len(self.secret) < _SHORTEST_SECRET:
             raise SetupError(f"the {TOKEN_SECRET} needs {_SHORTEST_SECRET} or more random characters")
+        self._key = jwt.Key.from_secret(self.secret, "HS256")
         self.revocations = Revocations(node)
         self.issuer: Issuer | None = None
         if node.settings.get("OIDC_ISSUER"):
@@ -88,7 +89,7 @@ class SignIn:
             if self.issuer and jwt.get_unverified_header(token).get("alg") != "HS256":
                 user, expires_at = await self.issuer.identify(token)
                 return Caller(user, expires_at)
-            checked: Any = jwt.decode(token, self.secret, algorithms=["HS256"], issuer=tokens.ISSUER)
+            checked: Any = jwt.decode(token, self._key, issuer=tokens.ISSUER)
             claims = msgspec.convert(checked, Claims)
         except jwt.ExpiredSignatureError:
             raise UnauthenticatedError("the token has expired; get a new one", code="expired_token") from None

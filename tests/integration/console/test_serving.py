@@ -50,7 +50,7 @@ class Issuer(BaseHTTPRequestHandler):
         if (form["code"], proof.decode()) != ("one-time", self.server.asked["code_challenge"]):
             return self.answer({"error": "invalid_grant"}, 400)
         claims = {"iss": self.server.url, "aud": "hf", "sub": "sso-user", "exp": int(time.time()) + 300}
-        return self.answer({"access_token": jwt.encode(claims, self.server.key, "ES256")})
+        return self.answer({"access_token": jwt.encode(claims, jwt.Key.load(self.server.key, "ES256"))})
 
     def answer(self, body, status=200, **headers):
         self.send_response(status)

@@ -32,12 +32,12 @@ def test_no_data_is_open_without_a_token(stack, admin):
 
 
 def test_only_a_well_made_unexpired_token_of_this_gateway_signs_in(stack):
-    url, secret = stack.status().url, secret_of(stack)
+    url, secret = stack.status().url, jwt.Key.from_secret(secret_of(stack))
     good = {"iss": "hyperframes", "sub": "ana", "exp": int(time.time()) + 60, "roles": ["analyst"]}
     assert me(url, jwt.encode(good, secret)).json()["role"] == "analyst"
     assert refusal(me(url, jwt.encode(good | {"exp": 1}, secret))) == (401, "expired_token")
     for token in (
-        jwt.encode(good, "another secret that is long enough too"),
+        jwt.encode(good, jwt.Key.from_secret("another secret that is long enough too")),
         jwt.encode(good, None, "none"),
         jwt.encode(good | {"iss": "other"}, secret),
         jwt.encode({name: value for name, value in good.items() if name != "exp"}, secret),
@@ -104,7 +104,7 @@ class Issuer(ThreadingHTTPServer):
     def token(self, kid="first", key=None, **changes):
         claims = {"iss": self.url, "aud": "hf", "sub": "ana", "exp": int(time.time()) + 300} | changes
         algorithm, own = self.keys.get(kid, self.keys["first"])
-        return jwt.encode(claims, key or own, algorithm, {"kid": kid})
+        return jwt.encode(claims, jwt.Key.load(key or own, algorithm), headers={"kid": kid})
 
 
 class IssuerPages(BaseHTTPRequestHandler):
@@ -160,7 +160,11 @@ def test_an_oidc_token_for_anything_else_is_refused_without_flooding_the_issuer(
         issuer.token(exp=1),
         issuer.token(sub="local"),
         issuer.token(key=rsa.generate_private_key(65537, 2048)),
-        jwt.encode({"sub": "ana"}, ec.generate_private_key(ec.SECP256R1()), "ES256", {"kid": "first"}),
+        jwt.encode(
+            {"sub": "ana"},
+            jwt.Key.load(ec.generate_private_key(ec.SECP256R1()), "ES256"),
+            headers={"kid": "first"},
+        ),
         jwt.encode({"sub": "ana"}, None, "none"),
         *(issuer.token(kid=f"unknown-{n}") for n in range(10)),
     ):
