@@ -5,6 +5,7 @@ It polls. That is the one way that sees an editor's save, a network folder and a
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -83,6 +84,8 @@ class ProjectWatch[T]:
         """What lies over the files. None until it has been read."""
         self.current = load(read_files(folder))
         """The last set of files that had no problem."""
+        self.as_of = 0
+        """`current` holds every change made before this time, in milliseconds."""
         self.problems: list[Problem] = []
         self.on_change: list[Callable[[], None]] = []
         self._refreshing = asyncio.Lock()
@@ -103,10 +106,11 @@ class ProjectWatch[T]:
 
     async def refresh(self) -> None:
         async with self._refreshing:
+            began = time.time_ns() // 1_000_000
             published = await self.publications.read() if self.publications else {}
             if self._look() != self._stamp or published != (self.published or {}):
                 await self._reload(published)
-            self.published = published
+            self.published, self.as_of = published, began
 
     async def _reload(self, published: Files) -> None:
         # An editor that empties a file before writing it must not be caught halfway.

@@ -85,7 +85,10 @@ class Intake:
         if (project := self._node.project.current) is not self._project:
             self._project, self._definitions = project, {}
             self._versions = [*self._versions[-8:], project.digest]
-        return frame.seal.rule_set not in self._versions
+        seal = frame.seal
+        # A withdrawal brings an earlier version back, so having known one is no proof of being ahead.
+        is_ahead = seal.rule_set in self._versions and self._node.project.as_of > seal.received_at
+        return seal.rule_set != project.digest and not is_ahead
 
     async def _take_slowly(self, frame: VerifiedFrame, again: bool, done: Done) -> None:
         try:

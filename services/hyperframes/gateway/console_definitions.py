@@ -22,7 +22,7 @@ from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.publications import FilePath, Publication, Published
 
 _SPREAD_SECONDS = 1.0
-"""Every replica looks twice in this time, so a run that starts after the answer gets the new version."""
+"""The router that stored a version has it in force, and the engine follows. Other routers look twice in this time."""
 
 FileText = Annotated[str, Meta(max_length=publications.MAX_TEXT_LENGTH)]
 

@@ -45,6 +45,7 @@ def handlers(node: Node) -> dict[str, Handler]:
         if call.sender != names.GATEWAY:
             raise ForbiddenError("only the gateway may publish")
         await _append(node, publications.published_in(node.open(call.body)[0]).what.sequence, call.body)
+        await node.project.refresh()
 
     return {"rehearse": dry_run, "published": published, "publish": publish}
 

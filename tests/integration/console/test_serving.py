@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import json
+import os
 import re
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -159,6 +161,28 @@ def test_a_published_version_lies_over_the_file_until_it_is_withdrawn(stack, dep
     assert (seen["source"], seen["file_changed"], seen["versions"][0]["by"]) == ("published", True, "root")
     assert publish(stack, path, None, url=other).json()["source"] == "file"
     assert start(stack, "word", {}, wait=30)["output"] == "edited"
+
+
+def test_an_engine_that_missed_a_withdrawal_starts_no_run_of_the_withdrawn_version(stack):
+    path = "workflows/back.yaml"
+    write_project(stack.project, {path: constant("back", "file")})
+    eventually(lambda: in_force(stack, path)["hash"])
+    publish(stack, path, constant("back", "first"))
+    publish(stack, path, None)
+    assert start(stack, "back", {}, wait=30)["output"] == "file"
+    publish(stack, path, constant("back", "second"))
+    assert start(stack, "back", {}, wait=30)["output"] == "second"
+
+    engine = stack.pid("engine")
+    with ThreadPoolExecutor() as threads:
+        os.kill(engine, signal.SIGSTOP)
+        try:
+            publish(stack, path, None)
+            run = threads.submit(start, stack, "back", {}, wait=30)
+            time.sleep(0.2)
+        finally:
+            os.kill(engine, signal.SIGCONT)
+        assert run.result()["output"] == "file"
 
 
 def test_only_an_admin_publishes_and_only_what_is_valid_and_current(stack, deployed):
