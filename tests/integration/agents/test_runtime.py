@@ -3,6 +3,7 @@ import hashlib
 import itertools
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,11 @@ async def test_work_outlives_the_bus(client, stack, marks):
 
 
 async def test_a_skill_is_stopped_at_its_deadline(client, marks):
+    # After a restart of the bus, the agent may take longer to come back than its deadline allows.
+    for _ in range(20):
+        with suppress(UnavailableError):
+            await client.emit("hasty-agent", "nap", {"tag": "awake", "seconds": 0}, timeout=1)
+            break
     with pytest.raises(UnavailableError):
         await client.emit("hasty-agent", "nap", {"tag": "late", "seconds": 2}, timeout=3)
     assert [line.split()[0] for line in marks("late")] == ["start"]
