@@ -5,7 +5,6 @@ It polls. That is the one way that sees an editor's save, a network folder and a
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 from hyperframes.protocol.documents import Problem, ProjectError
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.protocol.team import AGENTS_FILE, BUILT_IN, DEBUGGING, Files
+from hyperframes.sdk.bus import now
 from hyperframes.sdk.logs import Log
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class ProjectWatch[T]:
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            began = time.time_ns() // 1_000_000
+            began = now()
             published = await self.publications.read() if self.publications else {}
             if self._look() != self._stamp or published != (self.published or {}):
                 await self._reload(published)

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import os
 import re
 import signal
 import time
@@ -173,15 +172,14 @@ def test_an_engine_that_missed_a_withdrawal_starts_no_run_of_the_withdrawn_versi
     publish(stack, path, constant("back", "second"))
     assert start(stack, "back", {}, wait=30)["output"] == "second"
 
-    engine = stack.pid("engine")
     with ThreadPoolExecutor() as threads:
-        os.kill(engine, signal.SIGSTOP)
+        stack.kill("engine", signal.SIGSTOP)
         try:
             publish(stack, path, None)
             run = threads.submit(start, stack, "back", {}, wait=30)
             time.sleep(0.2)
         finally:
-            os.kill(engine, signal.SIGCONT)
+            stack.kill("engine", signal.SIGCONT)
         assert run.result()["output"] == "file"
 
 
