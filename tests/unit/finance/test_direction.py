@@ -114,6 +114,23 @@ def test_a_statement_of_mostly_receipts_is_asked_about(analyse):
     assert analyse(text, signs="negative").spend.total == "250.00"
 
 
+@pytest.mark.parametrize("party", ["Description", "Payee"])
+def test_a_statement_of_mostly_receipts_needs_no_balance_to_be_asked_about(analyse, party):
+    text = f"Date,{party},Amount\n2024-03-01,Till,400\n2024-03-02,Till,300\n2024-03-03,Rent,-250\n"
+    with pytest.raises(BadInputError, match=r'"signs": "negative" for the second alone \(250.00\)'):
+        analyse(text)
+    assert analyse(text.replace(party, "Supplier")).spend.total == "450.00"
+    assert analyse(text.replace("Rent", "Refund")).spend.total == "450.00"
+
+
+def test_a_category_called_income_is_asked_about(analyse):
+    text = "Date,Payee,Category,Amount\n2024-03-01,Acme,Rent,40\n2024-03-02,Client,Sales income,900\n"
+    with pytest.raises(BadInputError, match="'Sales income' may be income or spend"):
+        analyse(text)
+    assert analyse(text, columns={"side": None}).spend.total == "940.00"
+    assert analyse(text.replace("Rent", "Capital").replace("Sales income", "Revenue")).spend.total == "940.00"
+
+
 def test_an_expense_account_with_a_running_balance_and_a_refund_is_read(analyse):
     text = "Date,Vendor,Amount,Balance\n2024-03-01,Acme,400,400\n2024-03-02,Bolt,300,700\n2024-03-03,Acme,-50,650\n"
     assert analyse(text).spend.total == "650.00"

@@ -14,6 +14,7 @@ from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
 MANY_CREDITS = 8  # Fewer may be all that a quiet month holds.
+STRAY_CREDITS = 10  # Credits that nothing explains are usual while the spend is over this many times as much.
 AMOUNT, LIVE = pl.col("original"), pl.col("reason").is_null()
 
 
@@ -124,7 +125,15 @@ def _may_be_takings(table: Table, columns: dict[str, str], rows: pl.DataFrame) -
         bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
         if (rows["original"].filter(bills) > 0).any():
             return False
-    return _moves_a_balance(table, rows, by=1) and rows.select(_unexplained(table, rows).any()).item()
+    if table.role == "orders":
+        return False
+    paid_out, positive = rows.select(
+        out=-AMOUNT.filter(_unexplained(table, rows)).sum(), up=AMOUNT.filter(LIVE & (AMOUNT > 0)).sum()
+    ).row(0)
+    if not paid_out:
+        return False
+    purchases = any(re.search(words.OF_PURCHASES, words.fold(header)) for header in table.headers.values())
+    return _moves_a_balance(table, rows, by=1) or (not purchases and paid_out * STRAY_CREDITS >= positive > 0)
 
 
 def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:

@@ -19,7 +19,7 @@ from hyperframes.agents.finance.reading.columns import date_columns, find_column
 from hyperframes.agents.finance.reading.dates import read_dates
 from hyperframes.agents.finance.reading.direction import other_side, settle_direction
 from hyperframes.agents.finance.reading.numbers import Mark
-from hyperframes.agents.finance.reading.sections import settle_sections
+from hyperframes.agents.finance.reading.sections import refuse_income_category, settle_sections
 from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
 from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
 from hyperframes.agents.finance.reading.voids import find_voided
@@ -81,6 +81,7 @@ def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
     _check(table, columns, rows)
     rows = settle_sections(table, columns, rows)
     rows, signs_reversed = settle_direction(table, columns, rows)
+    refuse_income_category(table, rows)
     used = {
         role: table.headers[column] for role, column in columns.items() if role not in (*MORE_TAXES, *CHARGES)
     }

@@ -81,6 +81,11 @@ CURRENCY_QUALITY = (
 )
 BALANCE = r"\b(balance|saldo|solde|kontostand)\b|余额|餘額"
 OF_AN_ACCOUNT = r"\b(iban|bic|sort code|signed|local cur)|auftragskonto|valutadatum|wertstellung"
+# A column that a list of purchases has, and a bank statement has not.
+OF_PURCHASES = (
+    r"supplier|vendor|merchant|creditor|invoice|lieferant|kreditor|rechnung|fournisseur|factur|proveedor|"
+    r"fornitor|fattur|fornecedor|leverancier|供应商|供應商|发票"
+)
 MONEY_OUT = (
     r"\b(withdrawals?|(money|paid|cash) out|^out$|outflows?|outgoings?|spent|expenses?|expenditure|ausgaben?|"
     r"ausgang|depenses?|gastos?|uscite|despesas?|uitgaven)\b|支出"
