@@ -125,15 +125,15 @@ def _may_be_takings(table: Table, columns: dict[str, str], rows: pl.DataFrame) -
         bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
         if (rows["original"].filter(bills) > 0).any():
             return False
-    if table.role == "orders":
+    if _moves_a_balance(table, rows, by=1):
+        return bool(rows.select(_unexplained(table, rows).any()).item())
+    headers = map(words.fold, table.headers.values())
+    if table.role == "orders" or any(re.search(words.OF_PURCHASES, header) for header in headers):
         return False
     paid_out, positive = rows.select(
         out=-AMOUNT.filter(_unexplained(table, rows)).sum(), up=AMOUNT.filter(LIVE & (AMOUNT > 0)).sum()
     ).row(0)
-    if not paid_out:
-        return False
-    purchases = any(re.search(words.OF_PURCHASES, words.fold(header)) for header in table.headers.values())
-    return _moves_a_balance(table, rows, by=1) or (not purchases and paid_out * STRAY_CREDITS >= positive > 0)
+    return bool(paid_out * STRAY_CREDITS >= positive > 0)
 
 
 def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
