@@ -48,6 +48,8 @@ class Pulse(Struct, frozen=True):
     ready: bool
     running: int = 0
     ops_port: int = 0
+    quick: tuple[Word, ...] = ()
+    """The skills whose tasks may come several to a message."""
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 """Merkle trees with the hashing of RFC 6962. A path is its sibling hashes, leaf first, joined."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
 
 HASH_BYTES = 32
@@ -12,6 +13,10 @@ def leaf_hash(data: bytes) -> bytes:
 
 def node_hash(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
+
+
+# The paths of one batch meet, so whoever checks them all has most nodes to hand.
+_node_on_path = lru_cache(maxsize=1024)(node_hash)
 
 
 def tree(leaves: Sequence[bytes]) -> tuple[bytes, list[bytes]]:
@@ -33,10 +38,10 @@ def root_from(leaf: bytes, index: int, size: int, path: bytes) -> bytes | None:
     node, last, at = leaf, size - 1, 0
     while last:
         if index & 1:
-            node = sha256(b"\x01" + path[at : at + HASH_BYTES] + node).digest()
+            node = _node_on_path(path[at : at + HASH_BYTES], node)
             at += HASH_BYTES
         elif index < last:
-            node = sha256(b"\x01" + node + path[at : at + HASH_BYTES]).digest()
+            node = _node_on_path(node, path[at : at + HASH_BYTES])
             at += HASH_BYTES
         index >>= 1
         last >>= 1

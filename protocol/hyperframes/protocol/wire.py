@@ -24,6 +24,8 @@ MAX_BATCH = 256
 INLINE_STEPS = 8
 SALT_BYTES = 16
 MAX_SKEW_MS = 60_000
+QUICK_MS = 1000
+"""A `quick` task that was stored this soon after its timestamp is the first copy: no other is sent for twice as long."""
 
 Scalar = Annotated[str, Meta(max_length=256)] | int | float | bool | None
 Word = Annotated[str, Meta(min_length=1, max_length=64)]
@@ -96,6 +98,7 @@ class Header(Struct, kw_only=True, omit_defaults=True, gc=False):
     correlation: Text | None = None
     inbox: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}$", max_length=16)] | None = None
     resent: bool = False
+    quick: bool = False
     traceparent: Word | None = None
 
 
@@ -210,6 +213,17 @@ def parse[T](decoder: msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T], data
         return decoder.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RejectedError(f"the {what} is malformed: {error}", code="malformed_frame") from error
+
+
+def nests_deeper(data: bytes, value: Any, limit: int) -> bool:
+    """Whether this JSON, given with its decoded `value`, has arrays or objects more than `limit` deep."""
+    if len(data) - len(data.translate(None, b"{[")) <= limit:
+        return False
+    level = [value]
+    for _ in range(limit):
+        members = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
+        level = [inner for member in members for inner in member if type(inner) in (dict, list)]
+    return bool(level)
 
 
 def oversized(size: int) -> RejectedError:

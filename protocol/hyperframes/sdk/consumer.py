@@ -39,6 +39,7 @@ class Delivery:
         "partition",
         "redelivered",
         "sequence",
+        "stored_at",
         "touched",
     )
 
@@ -50,6 +51,7 @@ class Delivery:
         self.redelivered = self.doubtful = redelivered
         """Doubtful, if any process may have worked on it before; redelivered, if the server says so."""
         self.frames: list[VerifiedFrame] = []
+        self.stored_at = 0
         self.touched = False
 
     def ack(self) -> None:
@@ -59,6 +61,22 @@ class Delivery:
         self._consumer.release(
             self, b'-NAK {"delay":%d}' % (delay_seconds * 1e9) if delay_seconds else b"-NAK"
         )
+
+
+class Countdown:
+    """Acks a message once each of its frames has been dealt with, unless one of them wants it again."""
+
+    __slots__ = ("_left", "_pause", "delivery")
+
+    def __init__(self, delivery: Delivery) -> None:
+        self.delivery, self._left, self._pause = delivery, len(delivery.frames), 0.0
+
+    def done(self, again_in_seconds: float = 0.0) -> None:
+        self._left -= 1
+        if again_in_seconds > self._pause:
+            self._pause = again_in_seconds
+        if not self._left:
+            self.delivery.nak(self._pause) if self._pause else self.delivery.ack()
 
 
 class _Partition:
@@ -77,6 +95,8 @@ class Consumer:
         self.capacity = capacity
         self.only: set[int] | None = None
         """The partitions to pull from, where replicas share them out. None is all."""
+        self.is_full: Callable[[], bool] = lambda: False
+        """Whether to pull nothing for now, although there is room for more messages."""
         self.held: dict[tuple[int, int], Delivery] = {}
         self._node, self._handler, self._post = node, handler, node.bus.post
         self._partitions = [
@@ -122,7 +142,7 @@ class Consumer:
             return self._pull_ended(partition, status, message)
         # Both layouts of the ack subject end: deliveries, stream sequence, consumer sequence, time, pending.
         tokens = message.reply.split(".")
-        deliveries, sequence, _, _, pending = tokens[4:9] if len(tokens) == 9 else tokens[6:11]
+        deliveries, sequence, _, nanoseconds, pending = tokens[4:9] if len(tokens) == 9 else tokens[6:11]
         partition.credit = max(partition.credit - 1, 0)
         partition.backlog = pending != "0"
         self._plan()
@@ -139,7 +159,9 @@ class Consumer:
             if not redelivered:
                 self._handed_back[key] = int(deliveries)
         else:
-            self._deliver(Delivery(self, index, key[1], redelivered, message.reply), message.data)
+            delivery = Delivery(self, index, key[1], redelivered, message.reply)
+            delivery.stored_at = int(nanoseconds) // 1_000_000
+            self._deliver(delivery, message.data)
         return None
 
     def _deliver(self, delivery: Delivery, data: bytes) -> None:
@@ -184,7 +206,7 @@ class Consumer:
         self._planned = False
         partitions = self._partitions if self.only is None else [self._partitions[i] for i in self.only]
         free, count = self.capacity - len(self.held), len(partitions)
-        if not self._pulling or free <= 0 or not count:
+        if not self._pulling or free <= 0 or not count or self.is_full():
             return
         share = max(free // count, 1)
         unpromised = free - sum([partition.credit for partition in partitions])

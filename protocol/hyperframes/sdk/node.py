@@ -71,6 +71,7 @@ class Node:
         """How far the router's clock, which sets deadlines, is ahead of this one."""
         self.running: Callable[[], int] = lambda: 0
         """How much work the heartbeat should report."""
+        self.quick: Callable[[], tuple[str, ...]] = tuple
         self.metrics = Metrics()
         self.ops_port = 0
         self.has_started = False
@@ -145,7 +146,8 @@ class Node:
         """Say that this process takes work, now and with a heartbeat from here on."""
         self._ready = ready
         self.has_started |= ready
-        self.cast("pulse", "pulse", Pulse(self.instance, os.getpid(), ready, self.running(), self.ops_port))
+        pulse = Pulse(self.instance, os.getpid(), ready, self.running(), self.ops_port, self.quick())
+        self.cast("pulse", "pulse", pulse)
 
     @property
     def is_ready(self) -> bool:

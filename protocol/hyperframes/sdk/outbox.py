@@ -73,6 +73,11 @@ class Outbox:
         def answered(message: Msg | None) -> None:
             if message is not None:
                 _settle(batch, wire.RECEIPTS.decode(message.data).receipts)
+            elif quick := [entry for entry in batch if entry[0].header.quick]:
+                # The ledger would not see that a repeat of these is one. The engine sends them again, as `resent`.
+                _fail(quick, UnavailableError("the router did not answer", code="router_down"))
+                if others := [entry for entry in batch if not entry[0].header.quick]:
+                    self._send(others)
             elif time.monotonic() > deadline:
                 text = f"the router has not answered for {PATIENCE_SECONDS:.0f} s; see `hyperframes status`"
                 _fail(batch, UnavailableError(text, code="router_down"))

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -37,10 +38,11 @@ from hyperframes.protocol.team import load_team
 from hyperframes.sdk.agent import Agent
 from hyperframes.sdk.artifacts import ArtifactStore
 from hyperframes.sdk.bus import now
-from hyperframes.sdk.consumer import Consumer, Delivery
+from hyperframes.sdk.consumer import Consumer, Countdown, Delivery
 from hyperframes.sdk.context import Artifact, Context
 from hyperframes.sdk.lifecycle import DRAIN_SECONDS
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.pace import Pace
 from hyperframes.sdk.relapses import Relapses
 from hyperframes.sdk.watch import ProjectWatch
 
@@ -64,15 +66,22 @@ class Worker:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="skill")
         self._running: dict[str, tuple[VerifiedFrame, asyncio.Task[None]]] = {}
         self._cancelled: dict[str, None] = {}
-        self._relapses = Relapses(node)
+        self._waiting: deque[tuple[VerifiedFrame, Countdown]] = deque()
+        """Quick tasks for which there is no room yet, since they came several to a message."""
+        self._seen: set[str] = set()
+        """The tasks that were running at the last heartbeat."""
+        self._relapses, self._pace = Relapses(node), Pace()
+        self._consumer = Consumer(node, self._take, 0)
+        self._consumer.is_full = lambda: bool(self._waiting)
 
     async def serve(self) -> None:
-        node = self._node
+        node, consumer = self._node, self._consumer
         self._check_contract()
         for starter in self._agent.starters:
             await asyncio.to_thread(starter)
-        consumer = Consumer(node, self._take, self._team.current.agents[node.name].concurrency)
-        self._team.on_change.append(partial(self._resize, consumer))
+        self._resize()
+        self._team.on_change.append(self._resize)
+        node.quick = self._quick
         await node.hear(self._told)
         await consumer.start()
         node.spawn(self._team.follow())
@@ -115,31 +124,45 @@ class Worker:
                 [team.problem(name, ("skills", skill), f"{how}; {remedy}") for skill, how in breaches]
             )
 
-    def _resize(self, consumer: Consumer) -> None:
+    def _quick(self) -> tuple[str, ...]:
+        before, self._seen = self._seen, set(self._running)
+        return self._pace.quick({self._running[frame_id][0].header.skill for frame_id in before & self._seen})
+
+    def _resize(self) -> None:
         if contract := self._team.current.agents.get(self._node.name):
-            consumer.capacity = contract.concurrency
+            self._consumer.capacity = contract.concurrency
 
     def _take(self, delivery: Delivery) -> None:
-        task = delivery.frames[0]
-        frame_id = task.header.frame_id
-        if task.header.kind != "request" or frame_id in self._running or self._expired(task):
-            return delivery.ack()
-        work = self.loop.create_task(self._work(task, delivery))
-        self._running[frame_id] = task, work
-        return work.add_done_callback(partial(self._done, frame_id, delivery))
+        countdown = Countdown(delivery)
+        self._waiting.extend([(task, countdown) for task in delivery.frames])
+        self._start_waiting()
 
-    def _done(self, frame_id: str, delivery: Delivery, work: asyncio.Task[None]) -> None:
-        del self._running[frame_id]
-        if not work.cancelled() and (error := work.exception()):
-            self.log.about(delivery.frames[0]).crash("task_crashed", error)
-            delivery.nak(5)
-        else:
-            delivery.ack()
+    def _start_waiting(self) -> None:
+        while self._waiting and len(self._running) < self._consumer.capacity:
+            task, countdown = self._waiting.popleft()
+            frame_id = task.header.frame_id
+            if task.header.kind != "request" or frame_id in self._running or self._expired(task):
+                countdown.done()
+                continue
+            work = self.loop.create_task(self._work(task, countdown.delivery))
+            self._running[frame_id] = task, work
+            work.add_done_callback(partial(self._done, task, countdown))
+
+    def _done(self, task: VerifiedFrame, countdown: Countdown, work: asyncio.Task[None]) -> None:
+        del self._running[task.header.frame_id]
+        if error := None if work.cancelled() else work.exception():
+            self.log.about(task).crash("task_crashed", error)
+        countdown.done(again_in_seconds=5 if error else 0)
+        self._start_waiting()
 
     async def _work(self, task: VerifiedFrame, delivery: Delivery) -> None:
-        if task.header.frame_id in self._cancelled:
+        asked = task.header
+        if asked.frame_id in self._cancelled:
             return
-        if (delivery.doubtful or task.header.resent) and await _patiently(partial(self._answered, task)):
+        overtaken = asked.quick and abs(delivery.stored_at - asked.timestamp) > wire.QUICK_MS
+        if (delivery.doubtful or asked.resent or overtaken) and await _patiently(
+            partial(self._answered, task)
+        ):
             return
         context = Context(task, self)
         status: Literal["ok", "error"] = "ok"
@@ -154,11 +177,10 @@ class Worker:
         finally:
             context.wipe()
             taken = time.perf_counter() - began
-            self._durations.observe((self._node.name, task.header.skill), taken, task.header.frame_id)
+            self._durations.observe((self._node.name, asked.skill), taken, asked.frame_id)
+            self._pace.observe(asked.skill, taken)
         if self._verbose:
-            context.log.info(
-                "skill_finished", skill=task.header.skill, status=status, seconds=round(taken, 4)
-            )
+            context.log.info("skill_finished", skill=asked.skill, status=status, seconds=round(taken, 4))
         await self._reply(task, self._draft(task, context, payload, status))
 
     async def _answered(self, task: VerifiedFrame) -> bool:

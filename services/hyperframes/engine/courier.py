@@ -24,6 +24,7 @@ from hyperframes.engine.core.inputs import (
 )
 from hyperframes.engine.core.state import ROOT, Call, Chore, Note, Origin, Tree, Value
 from hyperframes.engine.desk import Desk, Entry, Job
+from hyperframes.engine.heartbeats import Heartbeats
 from hyperframes.engine.store import OUTAGE
 from hyperframes.engine.telemetry import Telemetry
 from hyperframes.protocol import compose, ids, names, runs, wire
@@ -42,8 +43,8 @@ _CAST_BYTES = 512 * 1024
 
 
 class Courier:
-    def __init__(self, node: Node, desk: Desk) -> None:
-        self._node, self._desk, self._ledger = node, desk, Ledger(node)
+    def __init__(self, node: Node, desk: Desk, heartbeats: Heartbeats) -> None:
+        self._node, self._desk, self._ledger, self._heartbeats = node, desk, Ledger(node), heartbeats
         self._telemetry = Telemetry(node, desk)
         self._news: list[dict[str, Any]] = []
         self._news_bytes = 0
@@ -128,7 +129,13 @@ class Courier:
             return self._start(
                 entry, tree.origin, call.id, self._call_with_care(entry, tree, call, granted, again)
             )
-        receipt = self._node.submit(self._request(tree, call, call.parents, call.payload, granted, again))
+        draft = self._request(tree, call, call.parents, call.payload, granted, again)
+        header = draft.header
+        prompt = not again and header.timestamp - call.since < wire.QUICK_MS / 2
+        if prompt and self._heartbeats.is_quick(call.receiver, call.skill):
+            # Resends are timed from the decision, so the receiver must judge lateness from it too.
+            header.quick, header.timestamp = True, call.since
+        receipt = self._node.submit(draft)
         entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))
 

@@ -139,6 +139,8 @@ def _wake(m: Machine, wake: Wake) -> None:
 def _resend(m: Machine, wake: Wake, name: str, entry: Call | Chore | Note) -> None:
     if name in wake.sending or name in m.effects.sends:
         m.wake_by(m.now + RESEND_MS)
+    elif isinstance(entry, Call) and m.now < entry.since + RESEND_MS:
+        m.wake_by(entry.since + RESEND_MS)  # Or it could overtake a quick first copy that still looks fresh.
     else:
         m.send(name, entry, again=True)
 

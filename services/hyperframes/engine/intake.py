@@ -19,7 +19,7 @@ from hyperframes.protocol.project import Project
 from hyperframes.protocol.runs import Start
 from hyperframes.protocol.workflows import Workflow
 from hyperframes.sdk.bus import now
-from hyperframes.sdk.consumer import Delivery
+from hyperframes.sdk.consumer import Countdown, Delivery
 from hyperframes.sdk.ledger import Ledger
 from hyperframes.sdk.node import Node
 
@@ -33,20 +33,6 @@ _TROUBLE_SECONDS = 30.0
 _START = msgspec.json.Decoder(Start)
 
 
-class _Countdown:
-    __slots__ = ("_delivery", "_left", "_pause")
-
-    def __init__(self, delivery: Delivery) -> None:
-        self._delivery, self._left, self._pause = delivery, len(delivery.frames), 0.0
-
-    def __call__(self, _tree: Tree | None = None, error: HyperFramesError | None = None) -> None:
-        self._left -= 1
-        if error:
-            self._pause = max(self._pause, _AGAIN_SECONDS if error.retryable else _TROUBLE_SECONDS)
-        if not self._left:
-            self._delivery.nak(self._pause) if self._pause else self._delivery.ack()
-
-
 class Intake:
     def __init__(self, node: Node, desk: Desk, controls: Controls, is_open: Callable[[int], bool]) -> None:
         self._node, self._desk, self._controls, self._is_open = node, desk, controls, is_open
@@ -58,7 +44,11 @@ class Intake:
     def take(self, delivery: Delivery) -> None:
         if not self._is_open(delivery.partition):
             return delivery.nak(_AGAIN_SECONDS)
-        done, again = _Countdown(delivery), delivery.doubtful
+        countdown, again = Countdown(delivery), delivery.doubtful
+
+        def done(_: Tree | None = None, error: HyperFramesError | None = None) -> None:
+            countdown.done(0 if error is None else _AGAIN_SECONDS if error.retryable else _TROUBLE_SECONDS)
+
         for frame in delivery.frames:
             header = frame.header
             if header.kind == "reply":

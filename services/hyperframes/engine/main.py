@@ -50,7 +50,11 @@ async def main(node: Node) -> None:
 
     await project.caught_up()
     await node.listen("pulse", heartbeats.hear)
-    for work in (desk.run(Courier(node, desk)), timers.run(), keep_schedules(node, store, partitions)):
+    for work in (
+        desk.run(Courier(node, desk, heartbeats)),
+        timers.run(),
+        keep_schedules(node, store, partitions),
+    ):
         node.spawn(work)
     await partitions.start(consumer, intake.replay)
     await node.serve(_handlers(node, desk, queries, Lists(store, Ledger(node))))

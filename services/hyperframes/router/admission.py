@@ -77,6 +77,8 @@ class Admission:
         seal.expires_at = header.expires_at
         if header.status != "ok" or (header.about and header.receiver != names.ENGINE):
             raise RejectedError("a task has no status and is about its own context", code="malformed_frame")
+        if header.quick and header.sender != names.ENGINE:
+            raise RejectedError("only the engine may mark a task as quick", code="malformed_frame")
         if entry.parent and header.sender in self.project.agents:
             # Asking on never extends what an agent may do beyond its own task's deadline.
             seal.hops = check_hops(seal.hops + 1)

@@ -84,13 +84,8 @@ def authenticate(header: Header, frame: Submission, keyring: Keyring, now: int) 
 
 def read_payload(data: bytes) -> Any:
     payload = wire.parse(wire.PAYLOAD, data, "payload")
-    if data.count(b"{") + data.count(b"[") > wire.MAX_PAYLOAD_DEPTH:
-        level = [payload]
-        for _ in range(wire.MAX_PAYLOAD_DEPTH):
-            members = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-            level = [inner for member in members for inner in member if type(inner) in (dict, list)]
-        if level:
-            raise RejectedError(f"a payload may nest {wire.MAX_PAYLOAD_DEPTH} deep", code="oversized_frame")
+    if wire.nests_deeper(data, payload, wire.MAX_PAYLOAD_DEPTH):
+        raise RejectedError(f"a payload may nest {wire.MAX_PAYLOAD_DEPTH} deep", code="oversized_frame")
     return payload
 
 

@@ -88,8 +88,9 @@ class Recorder:
         this.records = sealing.seal(this.entries, self._node.key, self._admission.known)
         for bundle in sealing.bundle(this.entries, this.records, self._node.partitions):
             data = wire.pack(wire.Records(wire.WIRE_VERSION, [this.records[i] for i in bundle.members]))
-            shared = bundle.receiver in (names.ENGINE, names.NOBODY)
-            headers = None if shared else {"Nats-Msg-Id": this.entries[bundle.members[0]].header.frame_id}
+            first = this.entries[bundle.members[0]].header
+            shared = first.quick or bundle.receiver in (names.ENGINE, names.NOBODY)
+            headers = None if shared else {"Nats-Msg-Id": first.frame_id}
             self.bytes_in_flight += len(data)
             subject = names.ledger_subject(bundle.partition, bundle.receiver)
             self._bus.ask(

@@ -12,6 +12,7 @@ from hyperframes.router.admission import Admission
 from hyperframes.router.lineage import Entry, KnownSeals
 
 _BUNDLE_BYTES = 384 * 1024
+_BUNDLE_TASKS = 32
 
 
 class Bundle(NamedTuple):
@@ -36,7 +37,8 @@ def seal(entries: Sequence[Entry], key: SigningKey, known: KnownSeals) -> list[R
     for entry, data, proof in zip(entries, seals, proofs, strict=True):
         frame = entry.frame
         records.append(Record(frame.header, frame.proof, data, proof, frame.salt, frame.payload))
-        known.add(VerifiedHeader(entry.header, entry.seal, Sealed(frame.header, data, proof)))
+        if entry.deliver_to != names.NOBODY:
+            known.add(VerifiedHeader(entry.header, entry.seal, Sealed(frame.header, data, proof)))
     return records
 
 
@@ -46,17 +48,18 @@ def _prove(key: SigningKey, domain: Domain, leaves: list[bytes]) -> Iterator[byt
 
 
 def bundle(entries: Sequence[Entry], records: Sequence[Record], partitions: int) -> list[Bundle]:
-    """An agent gets one frame a message, since a message is acked whole. The rest share, and so share an fsync."""
+    """Frames share a message, and so an fsync. A message goes to one replica, so a task shares only if it is quick."""
     bundles: list[Bundle] = []
     filling: dict[tuple[int, str], tuple[Bundle, int]] = {}
     for position, (entry, record) in enumerate(zip(entries, records, strict=True)):
         header, receiver = entry.header, entry.deliver_to
         place = ids.partition(header.about or header.context_id, partitions), receiver
-        if receiver != names.ENGINE and receiver != names.NOBODY:
+        is_task = receiver != names.ENGINE and receiver != names.NOBODY
+        if is_task and not header.quick:
             bundles.append(Bundle(*place, [position]))
             continue
         current, size = filling.get(place) or (None, _BUNDLE_BYTES)
-        if current is None or size >= _BUNDLE_BYTES:
+        if current is None or size >= _BUNDLE_BYTES or (is_task and len(current.members) == _BUNDLE_TASKS):
             bundles.append(current := Bundle(*place, []))
             size = 0
         current.members.append(position)

@@ -219,21 +219,11 @@ def _leave(m: Machine, token: Token) -> None:
         made = scope.value(output.render(scope))
         raw, metadata = made.raw, made.metadata
     value = Value(raw, lineage(m, token), metadata)
-    if token.id == ROOT and (len(raw) > MAX_OUTPUT_BYTES or _nests_deeply(value)):
+    if token.id == ROOT and (
+        len(raw) > MAX_OUTPUT_BYTES or wire.nests_deeper(raw, value.data, _DEEPEST_OUTPUT)
+    ):
         return start_chore(m, token, Chore(job="spill", value=value))
     return complete(m, token, value)
-
-
-def _nests_deeply(value: Value) -> bool:
-    if value.raw.count(b"{") + value.raw.count(b"[") <= _DEEPEST_OUTPUT:
-        return False
-    level = [value.data]
-    for _ in range(_DEEPEST_OUTPUT):
-        members = (
-            part.values() if type(part) is dict else part for part in level if type(part) in (dict, list)
-        )
-        level = [inner for member in members for inner in member if type(inner) in (dict, list)]
-    return bool(level)
 
 
 def complete(m: Machine, token: Token, output: Value) -> None:

@@ -31,7 +31,7 @@ from hyperframes.protocol.runs import Event, People, RunError
 from hyperframes.protocol.wire import Expected
 from hyperframes.protocol.workflow_outline import Place
 
-RESEND_MS = 2000
+RESEND_MS = 2 * wire.QUICK_MS
 """How long an outbox entry may go unconfirmed before whoever holds the tree sends it again."""
 
 
