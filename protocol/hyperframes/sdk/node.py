@@ -78,7 +78,8 @@ class Node:
         self.stopping = asyncio.Event()
         self.failed = False
         self.bus = Bus(self.log, self._fail)
-        self.submit = Outbox(self.bus, lambda: self.key).submit
+        self.outbox = Outbox(self.bus, lambda: self.key)
+        self.submit = self.outbox.submit
         self._ready = False
         self._answering: dict[tuple[str, str], str] = {}
         self._tasks: set[asyncio.Task[Any]] = set()

@@ -12,9 +12,11 @@ from hyperframes.auditor.checkpointer import Checkpointer
 from hyperframes.auditor.follower import Follower
 from hyperframes.auditor.index import Row, place, position
 from hyperframes.auditor.lookups import without_payload
-from hyperframes.auditor.streams import EARLIER
+from hyperframes.auditor.streams import EARLIER, Message
 from hyperframes.protocol import names, wire
 from hyperframes.protocol.errors import UnavailableError
+from hyperframes.protocol.wire import Record
+from hyperframes.sdk.bus import now
 
 _AT_ONCE = 16
 _MOST_PASSES = 8
@@ -57,9 +59,8 @@ class Rewriter:
             if not (origins := unsettled):
                 return
             await self._follower.catch_up()
-        raise UnavailableError(
-            "the ledger kept changing during the erasure; it will go on", code="erasure_pending"
-        )
+        message = "part of the ledger is still in use or changing; the erasure will go on by itself"
+        raise UnavailableError(message, code="erasure_pending")
 
     async def _advance(self, partition: int, origin: int) -> bool:
         """Take one message a step further. Says whether there was nothing left to do."""
@@ -81,6 +82,8 @@ class Rewriter:
             for r, c in zip(records, contexts, strict=True)
         ]
         if kept != records:
+            if await self._is_needed(partition, latest, kept):
+                return False
             headers = {
                 EARLIER: " ".join(map(str, reversed(sequences))),
                 "Nats-Msg-Id": f"erasure {sequences[0]} {latest.sequence}",
@@ -91,3 +94,17 @@ class Rewriter:
         for message in older:
             await stream.destroy(message.sequence)
         return not older
+
+    async def _is_needed(self, partition: int, message: Message, kept: list[Record]) -> bool:
+        """Quick tasks of several contexts share a message, which their agent must have until it has answered."""
+        for record in kept:
+            header = wire.parse(wire.HEADER, record.header, "header")
+            if (
+                header.quick
+                and record.payload is not None
+                and message.subject == names.ledger_subject(partition, header.receiver)
+                and (wire.parse(wire.SEAL, record.seal, "seal").expires_at or 0) > now()
+                and not self._index.replies_to(header.frame_id)
+            ):
+                return await self._follower.partitions[partition].awaits(header.receiver, message.sequence)
+        return False

@@ -89,6 +89,9 @@ class Courier:
             self._node.cast(runs.EVENTS_TOPIC, "events", self._news)
             self._news, self._news_bytes = [], 0
 
+    async def has_room(self) -> None:
+        await self._node.outbox.emptied.wait()
+
     def _log(self, origin: Origin) -> Log:
         return self._node.log.about_run(origin.id, origin.context_id, origin.traceparent)
 
@@ -130,11 +133,9 @@ class Courier:
                 entry, tree.origin, call.id, self._call_with_care(entry, tree, call, granted, again)
             )
         draft = self._request(tree, call, call.parents, call.payload, granted, again)
-        header = draft.header
-        prompt = not again and header.timestamp - call.since < wire.QUICK_MS / 2
-        if prompt and self._heartbeats.is_quick(call.receiver, call.skill):
+        if not again and self._heartbeats.is_quick(call.receiver, call.skill):
             # Resends are timed from the decision, so the receiver must judge lateness from it too.
-            header.quick, header.timestamp = True, call.since
+            draft.header.quick, draft.header.timestamp = True, call.since
         receipt = self._node.submit(draft)
         entry.sending.add(call.id)
         return receipt.add_done_callback(partial(self._called, entry, call))

@@ -7,7 +7,7 @@ answer. Even an input that changes nothing is committed, since only the commit s
 
 import asyncio
 from collections.abc import Callable
-from itertools import count
+from itertools import count, islice
 from typing import Protocol
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ from hyperframes.protocol.errors import HyperFramesError, RejectedError, Unavail
 from hyperframes.protocol.wire import Expected
 from hyperframes.sdk.logs import Log
 
+_TREES_A_TURN = 512
 _IDLE_MS = 10_000
 _MOST_CACHED = 10_000
 _MOST_DEFINITIONS = 512
@@ -96,6 +97,8 @@ class Actor(Protocol):
 
     def flush(self) -> None: ...
 
+    async def has_room(self) -> None: ...
+
 
 class _Turn(Struct, gc=False):
     """What one tree's jobs came to, while it is on its way to the store."""
@@ -138,6 +141,10 @@ class Desk:
         self.submit(tree_id, job)
         return await outcome
 
+    def is_behind(self) -> bool:
+        """More frames had better wait in the ledger, where the routers count them."""
+        return len(self._queue) > 2 * _TREES_A_TURN
+
     def tidy(self) -> None:
         """Give the loop a turn even if no work comes, so that idle trees leave the cache."""
         self._work.set()
@@ -145,8 +152,12 @@ class Desk:
     async def run(self, actor: Actor) -> None:
         while True:
             await self._work.wait()
-            self._work.clear()
-            batch, self._queue = self._queue, {}
+            await actor.has_room()
+            batch = {
+                tree_id: self._queue.pop(tree_id) for tree_id in list(islice(self._queue, _TREES_A_TURN))
+            }
+            if not self._queue:
+                self._work.clear()
             try:
                 await self._load(batch)
                 await self._turn(batch, actor)

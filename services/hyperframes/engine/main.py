@@ -46,6 +46,7 @@ async def main(node: Node) -> None:
     queries, timers = Queries(store, Ledger(node), heartbeats), Timers(desk, partitions)
     intake = Intake(node, desk, Controls(node, desk, queries), partitions.open.__contains__)
     consumer = Consumer(node, intake.take, _MESSAGES_HELD)
+    consumer.is_full = desk.is_behind
     desk.on_outage, desk.on_due, partitions.on_open = partitions.doubt, timers.expect, timers.expect
 
     await project.caught_up()

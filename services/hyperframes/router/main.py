@@ -69,11 +69,11 @@ async def _count_partitions(node: Node) -> int:
             await asyncio.sleep(0.05)
 
 
-async def _backlog(node: Node, receiver: str) -> int:
+async def _backlog(node: Node, receiver: str, *, held_too: bool = False) -> int:
     infos = await asyncio.gather(
         *(node.js.consumer_info(names.stream(p), receiver) for p in range(node.partitions))
     )
-    return sum(info.num_pending or 0 for info in infos)
+    return sum((info.num_pending or 0) + (info.num_ack_pending or 0) * held_too for info in infos)
 
 
 async def _backlogs(node: Node) -> dict[Labels, int]:
@@ -110,7 +110,10 @@ async def _watch_backlog(node: Node, pressure: Pressure) -> None:
             known, limit = pressure.backlog.get(receiver, 0), pressure.limit(receiver)
             if receiver != names.NOBODY and (known >= limit or (sent and known + sent >= limit / 4)):
                 try:
-                    pressure.backlog[receiver] = await _backlog(node, receiver)
+                    # What an agent holds is being worked on. What the engine holds still waits its turn.
+                    pressure.measured(
+                        receiver, await _backlog(node, receiver, held_too=receiver == names.ENGINE)
+                    )
                     pressure.sent[receiver] -= sent
                 except _JETSTREAM_ERRORS:
                     continue

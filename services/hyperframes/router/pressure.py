@@ -1,6 +1,7 @@
 """Slowing senders down: rate quotas, circuit breakers and backlog limits. Each router replica keeps its own."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from itertools import islice
 
 from hyperframes.protocol import names
 from hyperframes.protocol.contracts import rate_limit
@@ -14,16 +15,18 @@ from hyperframes.sdk import disk
 
 CRASHES_TO_OPEN = 20
 PROBE_MS = 1000
-MAX_ENGINE_BACKLOG = 2000
+MAX_ENGINE_BACKLOG = 10_000
+_SIZES_REMEMBERED = 1000
 
 
 class Pressure:
     def __init__(self, project: Project) -> None:
         self.backlog: dict[str, int] = {}
-        """Messages waiting for each receiver, as last measured."""
+        """Frames waiting for each receiver, as last measured."""
         self.sent: Counter[str] = Counter()
         """Frames for each receiver since then."""
         self.free_bytes = float("inf")
+        self._sizes: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_SIZES_REMEMBERED))
         self._buckets: dict[tuple[str, str], Bucket] = {}
         self._crashes: Counter[str] = Counter()
         self._probe_at: dict[str, int] = {}
@@ -45,6 +48,14 @@ class Pressure:
     def limit(self, receiver: str) -> int:
         agent = self._project.agents.get(receiver)
         return agent.max_backlog if agent else MAX_ENGINE_BACKLOG
+
+    def packed(self, receiver: str, frames: int) -> None:
+        self._sizes[receiver].appendleft(frames)
+
+    def measured(self, receiver: str, messages: int) -> None:
+        """NATS counts messages. Those that wait are the latest, and as full as this replica's latest."""
+        sizes = list(islice(self._sizes[receiver], messages)) or [1]
+        self.backlog[receiver] = messages * sum(sizes) // len(sizes)
 
     def open_circuits(self) -> list[str]:
         return sorted(self._probe_at)
@@ -77,7 +88,7 @@ class Pressure:
             raise disk.no_room("ledger_full")
         for receiver in receivers:
             if self.backlog.get(receiver, 0) >= self.limit(receiver):
-                message = f"{receiver} has {self.backlog[receiver]:,} messages waiting; try again shortly"
+                message = f"{receiver} has {self.backlog[receiver]:,} frames waiting; try again shortly"
                 raise UnavailableError(message, code="overloaded")
 
     def _take_quota(self, name: str, now: int) -> None:

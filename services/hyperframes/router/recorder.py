@@ -92,6 +92,7 @@ class Recorder:
             shared = first.quick or bundle.receiver in (names.ENGINE, names.NOBODY)
             headers = None if shared else {"Nats-Msg-Id": first.frame_id}
             self.bytes_in_flight += len(data)
+            self.pressure.packed(bundle.receiver, len(bundle.members))
             subject = names.ledger_subject(bundle.partition, bundle.receiver)
             self._bus.ask(
                 subject,
