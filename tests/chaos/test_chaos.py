@@ -102,3 +102,4 @@ async def test_a_planted_bug_is_caught(tmp_path):
 async def test_ten_thousand_runs(tmp_path):
     record = await ordeal(tmp_path, runs=10_000, faults=46, at_once=96, seconds=1800)
     assert checker.check(**record) == []
+    assert any(message.data.count(b'"quick":true') > 1 for message in record["messages"])

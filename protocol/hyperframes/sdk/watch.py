@@ -33,7 +33,7 @@ def built_in_folder() -> Path:
 
 def _names_in(folder: str) -> list[str]:
     try:
-        return sorted(os.listdir(folder))
+        return sorted(os.listdir(folder))  # noqa: PTH208
     except OSError:
         return []
 
@@ -67,12 +67,12 @@ def read_files(folder: Path) -> Files:
     return files
 
 
-def stamp(paths: Iterable[str | Path]) -> list[tuple[str | Path, int, int, int]]:
+def stamp[P: (str, Path)](paths: Iterable[P]) -> list[tuple[P, int, int, int]]:
     """Differs whenever one of these files does."""
     stamps = []
     for path in paths:
         with suppress(OSError):
-            status = os.stat(path)
+            status = os.stat(path)  # noqa: PTH116
             stamps.append((path, status.st_ino, status.st_mtime_ns, status.st_size))
     return stamps
 

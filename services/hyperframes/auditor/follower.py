@@ -57,7 +57,7 @@ class Follower:
     async def catch_up_checkpoints(self) -> int:
         """Gives the sequence of the last one."""
         async with self._checkpoints_lock:
-            stream, end = self.checkpoints, await self.checkpoints.end()
+            stream, end = self.checkpoints, await self._end(self.checkpoints)
             if end < self._scans[stream.name].cursor:
                 self.node.log.error("checkpoints_behind_index", remedy="run `hyperframes audit --against`")
                 self.index.db.execute("DELETE FROM checkpoints")
@@ -114,7 +114,7 @@ class Follower:
                     waiter.set_result(None)
 
     async def _round(self) -> None:
-        ends = await asyncio.gather(*(stream.end() for stream in self.partitions))
+        ends = await asyncio.gather(*map(self._end, self.partitions))
         if any(
             end < self._scans[stream.name].cursor for stream, end in zip(self.partitions, ends, strict=True)
         ):
@@ -131,6 +131,9 @@ class Follower:
             if isinstance(outcome, BaseException):
                 raise outcome
         self._commit()
+
+    async def _end(self, stream: Stream) -> int:
+        return await stream.end(at_least=self._scans[stream.name].cursor)
 
     async def _start_over(self) -> None:
         """The ledger is shorter than the index: it was restored, or cut."""

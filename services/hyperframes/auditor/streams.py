@@ -15,6 +15,7 @@ from nats.aio.subscription import Subscription
 from hyperframes.protocol import wire
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.stale import insist
 
 EARLIER = "Hf-Earlier"
 """The header of a message that erasure stored again: the sequences that it had before, the first one first."""
@@ -75,13 +76,21 @@ class Stream:
     def __init__(self, node: Node, name: str) -> None:
         self.name, self.bus = name, node.bus
 
-    async def end(self) -> int:
-        return (await self.api("STREAM.INFO")).state.last_seq
+    async def end(self, *, at_least: int = 0) -> int:
+        info = await insist(lambda: self.api("STREAM.INFO"), lambda info: info.state.last_seq >= at_least)
+        return info.state.last_seq
 
-    async def get(self, sequence: int, *, or_next_on: str = "") -> Message | None:
-        request = {"seq": sequence, "next_by_subj": or_next_on} if or_next_on else {"seq": sequence}
-        stored = (await self.api("STREAM.MSG.GET", request, expected=(_NO_MESSAGE,))).message
-        if stored is None:
+    async def get(self, sequence: int) -> Message | None:
+        """A later message proves that this one was deleted, which spares asking again."""
+        message = await self.first_from(sequence)
+        return message if message and message.sequence == sequence else None
+
+    async def first_from(self, sequence: int) -> Message | None:
+        async def ask() -> _Stored | None:
+            request = {"seq": sequence, "next_by_subj": ">"}
+            return (await self.api("STREAM.MSG.GET", request, expected=(_NO_MESSAGE,))).message
+
+        if (stored := await insist(ask)) is None:
             return None
         moved = stored.hdrs.decode(errors="replace").partition(f"\n{EARLIER}: ")[2].partition("\r")[0]
         return Message(stored.seq, stored.subject, stored.data, _earlier(moved, stored.seq))
@@ -143,7 +152,7 @@ class Scan:
             if self._ahead:
                 break
             # A consumer can lag behind its stream, so only the stream can say that the rest was deleted.
-            if await self.stream.get(self.cursor + 1, or_next_on=">") is None:
+            if await self.stream.first_from(self.cursor + 1) is None:
                 self.cursor = end
             else:
                 await asyncio.sleep(0.002)

@@ -11,6 +11,7 @@ writes, so if a failover loses commits, it also loses every floor that would cov
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec import Struct, field
@@ -21,6 +22,7 @@ from hyperframes.protocol.errors import HyperFramesError, RejectedError, Unavail
 from hyperframes.protocol.frames import VerifiedFrame
 from hyperframes.sdk.consumer import Consumer
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.stale import insist
 
 _ROLL_CALL_SECONDS = 0.5
 _ABSENT_AFTER_MS = 2000
@@ -133,7 +135,8 @@ class Partitions:
         subject, frames = names.ledger_subject(partition, names.ENGINE), []
         while after < end:
             request = wire.to_json({"seq": after + 1, "next_by_subj": subject})
-            message = (await self._api(f"STREAM.MSG.GET.{names.stream(partition)}", request)).message
+            ask = partial(self._api, f"STREAM.MSG.GET.{names.stream(partition)}", request)
+            message = (await insist(ask, lambda answer: answer.message is not None)).message
             after = message.seq if message else end
             if message and message.seq <= end:
                 with suppress(RejectedError):

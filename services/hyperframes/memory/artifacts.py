@@ -22,6 +22,7 @@ from hyperframes.protocol.storage import (
 from hyperframes.sdk import disk
 from hyperframes.sdk.bus import now, status_of
 from hyperframes.sdk.node import Answer, Node
+from hyperframes.sdk.stale import insist
 
 MANIFEST = "manifest"
 _FIRST_WRITE_ONLY = {"Nats-Expected-Last-Subject-Sequence": "0"}
@@ -127,10 +128,15 @@ class Artifacts:
         if found is not None and status_of(found) is None:
             return found.data
         # Any replica answers a direct get, and one may lag. Only the leader can say that there is nothing.
+        if stored := await insist(lambda: self._ask_leader(where)):
+            return stored
+        raise NotFoundError(f"there is no artifact {artifact_id}; it may have been erased")
+
+    async def _ask_leader(self, where: str) -> bytes | None:
         try:
-            return (await self._node.js.get_last_msg(names.ARTIFACT_STREAM, where)).data or b""
+            return (await self._node.js.get_last_msg(names.ARTIFACT_STREAM, where)).data
         except js_errors.NotFoundError:
-            raise NotFoundError(f"there is no artifact {artifact_id}; it may have been erased") from None
+            return None
         except (nats.errors.Error, TimeoutError) as error:
             raise UnavailableError(
                 "the artifact store does not answer; try again", code="bus_down"

@@ -13,7 +13,7 @@ witness = os.open(
 @agent.skill
 async def add(n: int, ctx: Context) -> dict:
     os.write(witness, f"{ctx.frame.frame_id} {ctx.idempotency_key} {time.time()}\n".encode())
-    await asyncio.sleep(n % 4 * 0.02)
+    await asyncio.sleep(n % 4 * 0.003)
     return {"n": n + 1}
 
 

@@ -225,6 +225,23 @@ def test_the_circuit_opens_after_repeated_crashes_and_closes_on_a_good_probe():
     assert router.send(desk.root())
 
 
+def test_a_backlog_is_counted_in_frames_by_how_full_the_latest_messages_were():
+    pressure = Pressure(Desk().project)
+    for frames in (100, 100, 1, 1):
+        pressure.packed("engine", frames)
+    for messages, frames in ((0, 0), (2, 2), (3, 102), (8, 404)):
+        pressure.measured("engine", messages)
+        assert pressure.backlog["engine"] == frames
+
+
+def test_only_the_engine_may_mark_a_task_as_quick():
+    desk = Desk()
+    assert desk.send(
+        desk.child("engine", engine_start(desk), "tax-agent", "assess", {"amount": 1}, quick=True)
+    )
+    assert refusal(lambda: desk.send(desk.root(quick=True))).code == "malformed_frame"
+
+
 def test_a_backlog_holds_back_new_work_but_not_a_run_in_progress():
     desk = Desk()
     router, start = Pressed(desk), engine_start(desk)

@@ -1,0 +1,36 @@
+"""A NATS leader that was frozen answers once from what it knew, before the one that replaced it."""
+
+import json
+from base64 import b64encode
+from types import SimpleNamespace
+
+from hyperframes.auditor.streams import Stream
+
+MISSING = {"error": {"err_code": 10037}}
+
+
+def stream_answering(*answers):
+    left = list(answers)
+
+    async def request(*_):
+        return SimpleNamespace(data=json.dumps(left.pop(0)))
+
+    return Stream(SimpleNamespace(bus=SimpleNamespace(request=request)), "HF_LEDGER_0")
+
+
+def stored(sequence):
+    return {
+        "message": {"seq": sequence, "subject": "hf.ledger.0.engine", "data": b64encode(b"frames").decode()}
+    }
+
+
+async def test_a_message_is_missing_only_if_that_is_said_again_or_a_later_one_exists():
+    assert (await stream_answering(MISSING, stored(7)).get(7)).data == b"frames"
+    assert await stream_answering(stored(8)).get(7) is None
+    assert await stream_answering(MISSING, MISSING, MISSING).get(7) is None
+
+
+async def test_a_stream_has_shrunk_only_if_that_is_said_again():
+    short, whole = {"state": {"last_seq": 5}}, {"state": {"last_seq": 9}}
+    assert await stream_answering(short, whole).end(at_least=8) == 9
+    assert await stream_answering(short, short, short).end(at_least=8) == 5
