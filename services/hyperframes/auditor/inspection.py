@@ -64,7 +64,7 @@ class Inspection:
         keyring, scan = Keyring(self._node.keyring.keys.values()), Scan(stream, stretch.reached)
         try:
             while stretch.reached < query.end:
-                if (stored := await chain.get(cursor + 1, or_next_on=subject)) is None:
+                if (stored := await chain.first_from(cursor + 1, subject)) is None:
                     where = f"{stream.name} from message {stretch.reached + 1}"
                     stretch.findings.append(Finding("checkpoint_removed", where, "no checkpoint covers this"))
                     break

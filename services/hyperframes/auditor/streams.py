@@ -85,9 +85,9 @@ class Stream:
         message = await self.first_from(sequence)
         return message if message and message.sequence == sequence else None
 
-    async def first_from(self, sequence: int) -> Message | None:
+    async def first_from(self, sequence: int, subject: str = ">") -> Message | None:
         async def ask() -> _Stored | None:
-            request = {"seq": sequence, "next_by_subj": ">"}
+            request = {"seq": sequence, "next_by_subj": subject}
             return (await self.api("STREAM.MSG.GET", request, expected=(_NO_MESSAGE,))).message
 
         if (stored := await insist(ask)) is None:
