@@ -143,10 +143,6 @@ def _leaf(seal: bytes) -> bytes:
     return sha256(b"\x00" + seal).digest()
 
 
-def reply_key(request_id: str) -> int:
-    return key(ids.digest(ids.reply_seed(request_id)))
-
-
 class Index:
     def __init__(self, folder: Path) -> None:
         self._lock, self.path = _claim(folder)

@@ -13,6 +13,7 @@ from tests.unit.engine.rig import (
     RUN,
     Rig,
     bump,
+    child,
     each,
     event,
     flow,
@@ -122,6 +123,18 @@ def test_the_requester_may_send_a_run_as_far_as_the_task_that_excludes_them():
     with pytest.raises(ForbiddenError, match="past h"):
         rig.decide("SPECIAL_FORWARD", target="pay", user=OWNER)
     assert rig.decide("SPECIAL_FORWARD", target="h", user=OWNER).task.activity_id == "h"
+
+
+def test_the_requester_cannot_skip_a_child_run_that_holds_a_task_that_excludes_them():
+    own = human("own", availableOperations=["SPECIAL_FORWARD"])
+    rig = Rig(
+        flow(own, child("checks", "outer"), bump("pay")),
+        flow(child("approval", "inner"), id="outer"),
+        flow(human("h", notRequester=True), id="inner"),
+    )
+    with pytest.raises(ForbiddenError, match="past h"):
+        rig.decide("SPECIAL_FORWARD", target="pay", user=OWNER)
+    assert rig.decide("SPECIAL_FORWARD", target="pay").work().status == "COMPLETED"
 
 
 def test_a_verdict_supplied_in_an_intervention_names_who_supplied_it():

@@ -94,16 +94,16 @@ def _check(m: Machine, question: Question, operation: str, decision: Decide) -> 
 
 def _refuse_own_approval(m: Machine, token: Token, operation: str, target: str | None) -> None:
     """The requester may neither stand in for a `notRequester` step nor go around it."""
+    plan, here = m.plan(token), m.place(token)
     passed: list[Place] = []
     if operation == "INTERVENE_EXCEPTION":
-        passed = [m.place(token)]
+        passed = [place for place in plan.places if here in place.lineage()]
     elif operation in ("SEND", "SPECIAL_FORWARD"):
-        plan, here = m.plan(token), m.place(token)
         goal = plan.by_id[str(target)]
         # Leaving a block abandons its other branches too.
         left = [place.order for place in here.lineage() if place not in goal.lineage()]
         passed = plan.places[min(left) : goal.order] if goal.order > here.order and left else []
-    for place in passed:
+    for place in m.definition.with_children(plan, passed):
         if isinstance(place.activity, Human) and place.activity.not_requester:
             message = f"you requested this run, so someone else must decide to get past {place.activity.id}"
             raise ForbiddenError(message, code="own_request")

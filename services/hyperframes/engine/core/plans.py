@@ -1,6 +1,6 @@
 """Definitions as a run keeps them: a workflow with all that it can reach, immutable and named by hash."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, Literal, Self
 
@@ -94,6 +94,14 @@ class Definition:
         }
         self.source = wire.to_json(_Stored(1, main, sources))
         self.hash = sha256(self.source).hexdigest()[:32]
+
+    def with_children(self, plan: Plan, places: list[Place]) -> Iterator[Place]:
+        """These activities, and all those of the child runs that they can lead to."""
+        yield from places
+        keys = list(dict.fromkeys(filter(None, (plan.callees.get(place.activity.id) for place in places))))
+        for key in keys:  # Grows as callees are found.
+            yield from self.plans[key].places
+            keys += {*self.plans[key].callees.values()} - {*keys}
 
     @classmethod
     def parse(cls, source: bytes) -> Self:
