@@ -11,7 +11,6 @@ from hyperframes.protocol.errors import ConflictError, ForbiddenError, RejectedE
 from hyperframes.protocol.runs import Decide, People, RunError
 from hyperframes.protocol.schemas import Validator
 from hyperframes.protocol.wire import Link, User
-from hyperframes.protocol.workflow_outline import Place
 from hyperframes.protocol.workflows import Human, LlmAgent
 
 
@@ -94,11 +93,12 @@ def _check(m: Machine, question: Question, operation: str, decision: Decide) -> 
 
 def _refuse_own_approval(m: Machine, token: Token, operation: str, target: str | None) -> None:
     """The requester may neither stand in for a `notRequester` step nor go around it."""
+    if operation not in ("INTERVENE_EXCEPTION", "SEND", "SPECIAL_FORWARD"):
+        return
     plan, here = m.plan(token), m.place(token)
-    passed: list[Place] = []
     if operation == "INTERVENE_EXCEPTION":
         passed = [place for place in plan.places if here in place.lineage()]
-    elif operation in ("SEND", "SPECIAL_FORWARD"):
+    else:
         goal = plan.by_id[str(target)]
         # Leaving a block abandons its other branches too.
         left = [place.order for place in here.lineage() if place not in goal.lineage()]
