@@ -53,7 +53,12 @@ def check(
             *baseline.breaking_changes(before, project),
             *_code_problems(settings, project),
         ]
-        summary = f"{len(project.agents)} agents, {len(project.rules.rules)} rules, {len(project.workflows)} workflows"
+        counts = {
+            "agent": len(project.agents),
+            "rule": len(project.rules.rules),
+            "workflow": len(project.workflows),
+        }
+        summary = ", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
     except ProjectError as error:
         problems = error.problems
     problems += _channel_problems(settings.project) + _model_problems(settings.project)
@@ -79,11 +84,12 @@ def _code_problems(settings: Settings, project: Project) -> Iterator[Problem]:
     for name, code in zip(own, described, strict=True):
         if code.error:
             yield project.problem(name, ("run",), code.error)
+        written = {skill.name for skill in code.skills}
         for skill, how in code.breaches:
-            yield project.problem(
-                name, ("skills", skill), f"{how}; change the code, or run `hyperframes contracts sync`"
-            )
-        for skill in {skill.name for skill in code.skills} - own[name].skills.keys():
+            # `contracts sync` never removes a contract.
+            other = "run `hyperframes contracts sync`" if skill in written else "remove its contract"
+            yield project.problem(name, ("skills", skill), f"{how}; change the code, or {other}")
+        for skill in written - own[name].skills.keys():
             message = f"{skill} has no contract, so nobody can call it; run `hyperframes contracts sync`"
             yield project.problem(name, ("skills",), message, warning=True)
         for file, line, skill, variable in code.state:

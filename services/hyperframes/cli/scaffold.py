@@ -1,5 +1,6 @@
 """`init`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ Made {count} files in {folder}. From there, try:
 
   hyperframes check
   hyperframes run quote --input '{{"quantity": 3, "unit_price": "19.99"}}'
-  pytest"""
+  {test}"""
 
 
 def init(
@@ -33,4 +34,5 @@ def init(
     for target, source in files.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(source.read_bytes())
-    print(_NEXT.format(count=len(files), folder=folder.resolve()))
+    test = "pytest" if find_spec("pytest") else "pip install pytest && python -m pytest"
+    print(_NEXT.format(count=len(files), folder=folder.resolve(), test=test))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from hyperframes.cli.scaffold import init
 from hyperframes.sdk.stack import Stack
 from tests.integration.gateway.office import http
 from tests.projects import cli, eventually, example_project
@@ -187,6 +188,29 @@ def test_sync_writes_the_changed_skill_and_keeps_the_rest(project):
     assert text.count("delay:") == 1
     assert "fallback_value: {seen: 0}" in text
     assert cli(project, "contracts", "sync", "--check").returncode == 0
+
+
+def test_a_new_project_is_in_sync(tmp_path):
+    assert cli(tmp_path, "init").returncode == 0
+    assert cli(tmp_path, "contracts", "sync", "--check").returncode == 0
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_init_says_to_install_pytest_only_if_it_is_missing(tmp_path, monkeypatch, capsys, installed):
+    if not installed:
+        monkeypatch.setitem(sys.modules, "pytest", None)
+    init(tmp_path)
+    assert ("pip install pytest" in capsys.readouterr().out) != installed
+
+
+def test_check_does_not_offer_sync_for_a_skill_that_the_code_lacks(tmp_path):
+    init(tmp_path)
+    edit(tmp_path / "pricing.py", "def quote(", "def total(")
+    refused(cli(tmp_path, "check"), 1, "no skill quote 1.0; change the code, or remove its contract")
+
+
+def test_check_counts_one_workflow_in_the_singular(tmp_path):
+    assert cli(tmp_path, "check").stdout.endswith(" rules, 1 workflow\n")
 
 
 @pytest.mark.parametrize("sender", ["gateway", pytest.param("engine", marks=pytest.mark.long)])

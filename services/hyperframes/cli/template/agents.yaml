@@ -6,12 +6,14 @@ agents:
     skills:
       quote:
         input_schema:
+          title: Order
           type: object
           required: [quantity, unit_price]
           properties:
             quantity: {type: integer, minimum: 1}
-            unit_price: {type: string}
+            unit_price: {anyOf: [{type: number}, {type: string}]}
         output_schema:
+          title: Quote
           type: object
           required: [total]
           properties:
