@@ -46,21 +46,27 @@ async function pull(client, partition) {
   return null;
 }
 
-/** Does the task, and returns what to tell the bus. */
+/** Does the message's tasks, and returns what to tell the bus. */
 async function handle(client, skills, message) {
-  let task;
+  let tasks;
   try {
-    [task] = client.records(message.data);
+    tasks = client.records(message.data);
   } catch (error) {
     if (error instanceof Failure && error.code === "unknown_key") throw error;
     return "+TERM";
   }
+  const tokens = message.reply.split(".");
+  const redelivered = Number(tokens[tokens.length === 9 ? 4 : 6]) > 1;
+  for (const task of tasks) await answer(client, skills, task, redelivered);
+  return "";
+}
+
+async function answer(client, skills, task, redelivered) {
   const { header, seal } = task;
   const mine = header.kind === "request" && header.receiver === client.name;
-  if (!mine || task.erased || (seal.expires_at ?? Infinity) < Date.now()) return "";
-  const tokens = message.reply.split(".");
-  const seenBefore = header.resent || Number(tokens[tokens.length === 9 ? 4 : 6]) > 1;
-  if (seenBefore && (await client.call("auditor", "answered", null, task.sealed)).args) return "";
+  if (!mine || task.erased || (seal.expires_at ?? Infinity) < Date.now()) return;
+  const doubtful = redelivered || header.resent || header.quick;
+  if (doubtful && (await client.call("auditor", "answered", null, task.sealed)).args) return;
 
   const send = (status, value) => client.submit(frames.reply(client.signer(), task, status, value, Date.now()));
   const fail = ({ code, message, retryable }) => send("error", { code, message, retryable });
@@ -70,7 +76,6 @@ async function handle(client, skills, message) {
     if (!(error instanceof Failure) || error.retryable) throw error;
     if (error.code !== "expired_parent") await fail(error);
   }
-  return "";
 }
 
 async function perform(skills, task) {

@@ -25,7 +25,7 @@ INLINE_STEPS = 8
 SALT_BYTES = 16
 MAX_SKEW_MS = 60_000
 QUICK_MS = 1000
-"""A `quick` task stored this soon after its timestamp is the first copy: no other is sent for twice as long."""
+"""A `quick` task this soon after its timestamp is the only copy: no other is sent for twice as long."""
 
 Scalar = Annotated[str, Meta(max_length=256)] | int | float | bool | None
 Word = Annotated[str, Meta(min_length=1, max_length=64)]

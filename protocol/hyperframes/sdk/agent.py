@@ -51,21 +51,28 @@ class Agent:
         raise SkillError(message, code="unknown_skill", retryable=True)
 
     def breaches(self, contract: AgentContract) -> list[tuple[str, str]]:
-        """Where this code cannot keep the contract, as (skill, how)."""
-        found = []
+        """Where this code cannot keep the contract, as (skill, how and what to do)."""
+        found, sync = [], "change the code, or run `hyperframes contracts sync`"
         for name, skill in contract.skills.items():
             for version, schemas in {skill.version: skill, **skill.versions}.items():
                 try:
                     code = self.find(name, version)
                 except SkillError:
-                    found.append((name, f"the code has no skill {name} {version}"))
+                    # `contracts sync` never removes a contract.
+                    has_other = any(each.name == name for each in self.skills)
+                    remedy = sync if has_other else "change the code, or remove its contract"
+                    found.append((name, f"the code has no skill {name} {version}; {remedy}"))
                     continue
                 takes = misfits(schemas.input_schema, code.input_schema())
                 gives = misfits(code.output_schema(), schemas.output_schema)
                 found += [
-                    (name, f"{name} {version} cannot take the contract's input: {how}") for how in takes
+                    (name, f"{name} {version} cannot take the contract's input: {how}; {sync}")
+                    for how in takes
                 ]
-                found += [(name, f"{name} {version} may break the contract's output: {how}") for how in gives]
+                found += [
+                    (name, f"{name} {version} may break the contract's output: {how}; {sync}")
+                    for how in gives
+                ]
         return found
 
     def run(self, name: str | None = None) -> NoReturn:

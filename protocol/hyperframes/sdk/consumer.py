@@ -39,7 +39,6 @@ class Delivery:
         "partition",
         "redelivered",
         "sequence",
-        "stored_at",
         "touched",
     )
 
@@ -51,7 +50,6 @@ class Delivery:
         self.redelivered = self.doubtful = redelivered
         """Doubtful, if any process may have worked on it before; redelivered, if the server says so."""
         self.frames: list[VerifiedFrame] = []
-        self.stored_at = 0
         self.touched = False
 
     def ack(self) -> None:
@@ -115,7 +113,7 @@ class Consumer:
         for index, partition in enumerate(self._partitions):
             await self._node.bus.subscribe(partition.inbox, partial(self._received, index))
         self._pulling = True
-        self._node.running = self.held.__len__
+        self._node.running = lambda: sum(len(delivery.frames) for delivery in self.held.values())
         self._node.bus.on_reconnect += self._upset, partial(self._forget_pulls, before=float("inf"))
         self._upset()
         self._node.spawn(self._keep_alive())
@@ -142,7 +140,7 @@ class Consumer:
             return self._pull_ended(partition, status, message)
         # Both layouts of the ack subject end: deliveries, stream sequence, consumer sequence, time, pending.
         tokens = message.reply.split(".")
-        deliveries, sequence, _, nanoseconds, pending = tokens[4:9] if len(tokens) == 9 else tokens[6:11]
+        deliveries, sequence, _, _, pending = tokens[4:9] if len(tokens) == 9 else tokens[6:11]
         partition.credit = max(partition.credit - 1, 0)
         partition.backlog = pending != "0"
         self._plan()
@@ -159,9 +157,7 @@ class Consumer:
             if not redelivered:
                 self._handed_back[key] = int(deliveries)
         else:
-            delivery = Delivery(self, index, key[1], redelivered, message.reply)
-            delivery.stored_at = int(nanoseconds) // 1_000_000
-            self._deliver(delivery, message.data)
+            self._deliver(Delivery(self, index, key[1], redelivered, message.reply), message.data)
         return None
 
     def _deliver(self, delivery: Delivery, data: bytes) -> None:

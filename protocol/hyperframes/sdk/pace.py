@@ -14,10 +14,15 @@ class Pace:
     def __init__(self) -> None:
         self._ended: dict[str, tuple[int, float]] = {}
         self._quick_until: dict[str, float] = {}
+        self._slow_until: dict[str, float] = {}
 
     def observe(self, skill: str, seconds: float) -> None:
         count, total = self._ended.get(skill, (0, 0.0))
         self._ended[skill] = count + 1, total + seconds
+
+    def came_late(self, skill: str) -> None:
+        """A shared task that is late costs a look-up and a single one does not, so a backlog had better be single."""
+        self._slow_until[skill] = time.monotonic() + _TRUSTED_SECONDS
 
     def quick(self, lingering: set[str]) -> tuple[str, ...]:
         """Asked once a heartbeat, with the skills that have been at one task since the last."""
@@ -28,4 +33,6 @@ class Pace:
             elif count >= _FEWEST_TASKS:
                 self._quick_until[skill] = moment + _TRUSTED_SECONDS
         self._quick_until |= dict.fromkeys(lingering, 0)
-        return tuple(skill for skill, until in self._quick_until.items() if moment < until)
+        return tuple(
+            s for s, until in self._quick_until.items() if self._slow_until.get(s, 0) < moment < until
+        )

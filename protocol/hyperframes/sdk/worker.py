@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -49,6 +49,15 @@ from hyperframes.sdk.watch import ProjectWatch
 _SPILLED = b'{"%s":' % storage.SPILLED.encode()
 _CANCELS_REMEMBERED = 10_000
 _MOST_THREADS = 10_000
+_HOARDING_SECONDS = 2.0
+
+
+class _Queued(NamedTuple):
+    """The tasks of one message that have not been started."""
+
+    tasks: deque[VerifiedFrame]
+    countdown: Countdown
+    since: float
 
 
 class Worker:
@@ -66,7 +75,7 @@ class Worker:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="skill")
         self._running: dict[str, tuple[VerifiedFrame, asyncio.Task[None]]] = {}
         self._cancelled: dict[str, None] = {}
-        self._waiting: deque[tuple[VerifiedFrame, Countdown]] = deque()
+        self._waiting: deque[_Queued] = deque()
         """Quick tasks for which there is no room yet, since they came several to a message."""
         self._seen: set[str] = set()
         """The tasks that were running at the last heartbeat."""
@@ -88,6 +97,7 @@ class Worker:
         node.spawn(self._enforce_deadlines())
         node.ready()
         await node.stopping.wait()
+        self._hand_back(keep=0)
         if not await consumer.drain(DRAIN_SECONDS):
             for delivery in list(consumer.held.values()):
                 delivery.nak()
@@ -118,11 +128,8 @@ class Worker:
         team, name = self._team.current, self._node.name
         if name not in team.agents:
             raise SetupError(f"{name} has no contract in agents.yaml; {suggestion(name, team.agents)}")
-        remedy = "change the code, or run `hyperframes contracts sync`"
         if breaches := self._agent.breaches(team.agents[name]):
-            raise ProjectError(
-                [team.problem(name, ("skills", skill), f"{how}; {remedy}") for skill, how in breaches]
-            )
+            raise ProjectError([team.problem(name, ("skills", skill), how) for skill, how in breaches])
 
     def _quick(self) -> tuple[str, ...]:
         before, self._seen = self._seen, set(self._running)
@@ -133,13 +140,15 @@ class Worker:
             self._consumer.capacity = contract.concurrency
 
     def _take(self, delivery: Delivery) -> None:
-        countdown = Countdown(delivery)
-        self._waiting.extend([(task, countdown) for task in delivery.frames])
+        self._waiting.append(_Queued(deque(delivery.frames), Countdown(delivery), time.monotonic()))
         self._start_waiting()
 
     def _start_waiting(self) -> None:
         while self._waiting and len(self._running) < self._consumer.capacity:
-            task, countdown = self._waiting.popleft()
+            tasks, countdown, _ = self._waiting[0]
+            task = tasks.popleft()
+            if not tasks:
+                self._waiting.popleft()
             frame_id = task.header.frame_id
             if task.header.kind != "request" or frame_id in self._running or self._expired(task):
                 countdown.done()
@@ -147,6 +156,13 @@ class Worker:
             work = self.loop.create_task(self._work(task, countdown.delivery))
             self._running[frame_id] = task, work
             work.add_done_callback(partial(self._done, task, countdown))
+
+    def _hand_back(self, keep: int) -> None:
+        """Let other replicas have the tasks that wait here, but for those of the first `keep` messages."""
+        while len(self._waiting) > keep:
+            tasks, countdown, _ = self._waiting.pop()
+            for _task in tasks:
+                countdown.done(again_in_seconds=0.01)
 
     def _done(self, task: VerifiedFrame, countdown: Countdown, work: asyncio.Task[None]) -> None:
         del self._running[task.header.frame_id]
@@ -159,10 +175,10 @@ class Worker:
         asked = task.header
         if asked.frame_id in self._cancelled:
             return
-        overtaken = asked.quick and abs(delivery.stored_at - asked.timestamp) > wire.QUICK_MS
-        if (delivery.doubtful or asked.resent or overtaken) and await _patiently(
-            partial(self._answered, task)
-        ):
+        # Another copy of a quick task may have been sent, and even answered, while this one was held up.
+        if late := asked.quick and abs(now() + self._node.clock_offset_ms - asked.timestamp) > wire.QUICK_MS:
+            self._pace.came_late(asked.skill)
+        if (delivery.doubtful or asked.resent or late) and await _patiently(partial(self._answered, task)):
             return
         context = Context(task, self)
         status: Literal["ok", "error"] = "ok"
@@ -274,6 +290,8 @@ class Worker:
             for task, work in self._running.values():
                 if self._expired(task):
                     self._stop(work)
+            if len(self._waiting) > 1 and self._waiting[1].since < time.monotonic() - _HOARDING_SECONDS:
+                self._hand_back(keep=1)
 
     @staticmethod
     def _stop(work: asyncio.Task[None]) -> None:

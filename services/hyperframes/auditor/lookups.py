@@ -32,7 +32,8 @@ class Lookups:
         if call.grant is None:
             raise ForbiddenError("answered needs the frame of a task as its grant", code="no_grant")
         await self._follower.catch_up()
-        return bool(self._index.replies_to(call.grant.header.frame_id))
+        task = call.grant.header
+        return bool(self._index.replies_to(task.frame_id)) or self._index.is_erased(task.context_id)
 
     async def replies(self, call: Call) -> Answer:
         query = call.args(RepliesQuery)

@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect_right
 from contextlib import suppress
+from functools import partial
 from secrets import token_hex
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ _SILENCE_SECONDS = 5.0
 _BATCH_MESSAGES = 2048
 _PULL = b'{"batch":%d,"max_bytes":8388608,"no_wait":true}'
 _IDLE_CONSUMER_NS = 60 * 10**9
+_ELECTION_NS = 3 * 10**9
+"""NATS waits at least 4 s for a silent leader, which sends a heartbeat every second."""
 _NO_MESSAGE = 10037
 _WRONG_LAST_SEQUENCE = 10071
 
@@ -59,6 +62,21 @@ class _Stored(Struct):
     hdrs: bytes = b""
 
 
+class _Follower(Struct):
+    active: int = 0
+    """Nanoseconds since the leader last heard from it, or 0 for never."""
+
+
+class _Cluster(Struct):
+    replicas: list[_Follower] = []
+
+    def is_in_touch(self) -> bool:
+        """Whether the server that answered has heard from a majority too lately to have been replaced."""
+        return (
+            1 + sum(0 < each.active < _ELECTION_NS for each in self.replicas) > (1 + len(self.replicas)) / 2
+        )
+
+
 class _Response(Struct):
     error: _Error | None = None
     name: str = ""
@@ -66,6 +84,8 @@ class _Response(Struct):
     num_ack_pending: int = 0
     state: _State = msgspec.field(default_factory=_State)
     ack_floor: _Floor = msgspec.field(default_factory=_Floor)
+    delivered: _Floor = msgspec.field(default_factory=_Floor)
+    cluster: _Cluster = msgspec.field(default_factory=_Cluster)
     message: _Stored | None = None
 
 
@@ -77,7 +97,12 @@ class Stream:
         self.name, self.bus = name, node.bus
 
     async def end(self, *, at_least: int = 0) -> int:
-        info = await insist(lambda: self.api("STREAM.INFO"), lambda info: info.state.last_seq >= at_least)
+        info = await insist(
+            lambda: self.api("STREAM.INFO"),
+            lambda info: info.state.last_seq >= at_least and info.cluster.is_in_touch(),
+        )
+        if not info.cluster.is_in_touch():
+            raise UnavailableError(f"{self.name} has no leader for now; try again", code="bus_down")
         return info.state.last_seq
 
     async def get(self, sequence: int) -> Message | None:
@@ -109,8 +134,12 @@ class Stream:
 
     async def awaits(self, receiver: str, sequence: int) -> bool:
         """Whether a receiver may still have to ack one of its messages up to this sequence."""
-        info = await self.api("CONSUMER.INFO", consumer=receiver)
-        return bool(info.num_pending or info.num_ack_pending) and info.ack_floor.stream_seq < sequence
+
+        def is_open(info: _Response) -> bool:
+            return bool(info.num_pending or info.num_ack_pending) and info.ack_floor.stream_seq < sequence
+
+        ask = partial(self.api, "CONSUMER.INFO", consumer=receiver)
+        return is_open(await insist(ask, lambda info: is_open(info) or info.delivered.stream_seq >= sequence))
 
     async def api(
         self, verb: str, request: Any = None, *, consumer: str = "", expected: tuple[int, ...] = ()

@@ -84,12 +84,9 @@ def _code_problems(settings: Settings, project: Project) -> Iterator[Problem]:
     for name, code in zip(own, described, strict=True):
         if code.error:
             yield project.problem(name, ("run",), code.error)
-        written = {skill.name for skill in code.skills}
         for skill, how in code.breaches:
-            # `contracts sync` never removes a contract.
-            other = "run `hyperframes contracts sync`" if skill in written else "remove its contract"
-            yield project.problem(name, ("skills", skill), f"{how}; change the code, or {other}")
-        for skill in written - own[name].skills.keys():
+            yield project.problem(name, ("skills", skill), how)
+        for skill in {skill.name for skill in code.skills} - own[name].skills.keys():
             message = f"{skill} has no contract, so nobody can call it; run `hyperframes contracts sync`"
             yield project.problem(name, ("skills",), message, warning=True)
         for file, line, skill, variable in code.state:

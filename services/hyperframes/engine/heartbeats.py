@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from hyperframes.protocol import names
 from hyperframes.protocol.calls import Call, Pulse
 from hyperframes.sdk.node import Node
 
@@ -45,7 +46,10 @@ class Heartbeats:
             self._own = moment
 
     def is_quick(self, agent: str, skill: str) -> bool:
-        return time.monotonic() < self._quick_until.get((agent, skill), 0)
+        """A quick task that is held up has to wait for the auditor."""
+        return time.monotonic() < self._quick_until.get((agent, skill), 0) and not self._is_silent(
+            names.AUDITOR
+        )
 
     def _is_silent(self, name: str) -> bool:
         moment, last = time.monotonic(), max(self._heard.get(name, 0), self._listening_since)

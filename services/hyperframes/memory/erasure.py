@@ -48,7 +48,17 @@ class Erasure:
         prefixes = [
             ids.artifact_prefix(maker, each) for each, makers in what.contexts.items() for maker in makers
         ]
-        for doomed in (*prefixes, *what.uploads):
+        await self._delete([*prefixes, *what.uploads])
+        for context_id in what.contexts:
+            index = index_key(context_id)
+            await self._redis.delete(index, *await self._redis.zrange(index, 0, -1))
+        if what.contexts:
+            await self._rewrite_logs()
+        # A NATS leader that had just been replaced may have said that there was nothing more.
+        await self._delete([*prefixes, *what.uploads])
+
+    async def _delete(self, prefixes: list[str]) -> None:
+        for doomed in prefixes:
             async for stored in self._stored(_subjects(doomed), 0):
                 # Deleting overwrites the bytes on disk. It fails if a repeat of this call came first.
                 failed = (await self._api("DELETE", {"seq": stored.seq})).error
@@ -56,11 +66,6 @@ class Erasure:
                     raise UnavailableError(
                         f"NATS will not erase: {failed.get('description')}", code="bus_error"
                     )
-        for context_id in what.contexts:
-            index = index_key(context_id)
-            await self._redis.delete(index, *await self._redis.zrange(index, 0, -1))
-        if what.contexts:
-            await self._rewrite_logs()
 
     async def uploads(self, call: Call) -> Uploads:
         """Found by their first chunks, so that one that was broken off is found too."""

@@ -46,8 +46,9 @@ def naps(tag, *seconds):
     return {"naps": [{"tag": tag, "seconds": each} for each in seconds]}
 
 
-async def warm_up(client, workflow):
-    """Keep the skill busy until a heartbeat has said so."""
+async def warm_up(office, client, workflow):
+    """Keep the skill busy until a heartbeat has said so. A new process has seen no task come late."""
+    office.stack.kill(f"{workflow}-agent")
     for _ in range(2):
         until = now() + 1200 * PULSE_SECONDS
         while now() < until:
@@ -75,7 +76,7 @@ def starts(lines):
 
 
 async def test_quick_tasks_share_messages_and_still_keep_to_the_concurrency(office, client, marks):
-    await warm_up(client, "narrow")
+    await warm_up(office, client, "narrow")
     await client.run("narrow", naps("shared", *[0.002] * 64))
     assert max(sizes(await messages_with(office, '"shared"'))) > 2
     running = list(itertools.accumulate(1 if line.startswith("start") else -1 for line in marks("shared")))
@@ -83,7 +84,7 @@ async def test_quick_tasks_share_messages_and_still_keep_to_the_concurrency(offi
 
 
 async def test_a_skill_that_turns_slow_gets_its_tasks_singly_again(office, client):
-    await warm_up(client, "probe")
+    await warm_up(office, client, "probe")
     slow = await client.start("probe", naps("lingering", 60))
     await asyncio.sleep(5)
     await client.run("probe", naps("single", *[0] * 8))
@@ -92,7 +93,7 @@ async def test_a_skill_that_turns_slow_gets_its_tasks_singly_again(office, clien
 
 
 async def test_a_late_copy_of_a_shared_message_runs_nothing_again(office, client, marks):
-    await warm_up(client, "probe")
+    await warm_up(office, client, "probe")
     await client.run("probe", naps("copied", *[0] * 8))
     [message] = await messages_with(office, '"copied"')
     await asyncio.sleep(wire.QUICK_MS / 1000)
@@ -105,8 +106,33 @@ async def test_a_late_copy_of_a_shared_message_runs_nothing_again(office, client
     assert list(starts(marks("copied")).values()) == [1] * 8
 
 
+async def test_a_frozen_replica_does_not_run_what_another_has_finished_meanwhile(office, client, marks):
+    await warm_up(office, client, "narrow")
+    run = await client.start("narrow", naps("frozen", *[0.1] * 32))
+    await asyncio.to_thread(eventually, lambda: marks("frozen"))
+    office.stack.kill("narrow-agent", signal.SIGSTOP)
+    try:
+        with office.stack.replica("narrow-agent"):
+            await client.wait(run.run_id, timeout=60)
+        finished = starts(marks("frozen"))
+    finally:
+        office.stack.kill("narrow-agent", signal.SIGCONT)
+    await asyncio.sleep(2)
+    assert sizes(await messages_with(office, '"frozen"'))[0] == 32
+    assert starts(marks("frozen")) == finished
+
+
+async def test_tasks_that_turn_out_slow_are_handed_back_for_other_replicas(office, client, marks):
+    await warm_up(office, client, "probe")
+    runs = await asyncio.gather(*(client.start("probe", naps("hoard", *[60] * 64)) for _ in range(6)))
+    await asyncio.to_thread(eventually, lambda: len(marks("hoard")) == 256)
+    with office.stack.replica("probe-agent"):
+        await asyncio.to_thread(eventually, lambda: len(marks("hoard")) >= 6 * 64 - 32)
+        await asyncio.gather(*(client.cancel(run.run_id) for run in runs))
+
+
 async def test_a_crash_repeats_only_the_unanswered_tasks_of_a_message(office, client, marks):
-    await warm_up(client, "probe")
+    await warm_up(office, client, "probe")
     run = await client.start("probe", naps("crashed", 3, *[0] * 7))
     await asyncio.to_thread(eventually, lambda: marks("crashed").count("end") == 7)
     await asyncio.sleep(1)
@@ -116,8 +142,8 @@ async def test_a_crash_repeats_only_the_unanswered_tasks_of_a_message(office, cl
     assert sorted(starts(marks("crashed")).values()) == [1] * 7 + [2]
 
 
-async def test_an_erasure_takes_no_task_from_a_run_that_shares_its_message(office, client):
-    await warm_up(client, "probe")
+async def test_an_erasure_takes_no_task_from_a_run_that_shares_its_message(office, client, marks):
+    await warm_up(office, client, "probe")
     with office.stack.held_down("probe-agent"):
         runs = await asyncio.gather(*(client.start("probe", naps(f"ERASED-{n:02}-", 0)) for n in range(40)))
         await asyncio.sleep(0.5)
@@ -127,6 +153,7 @@ async def test_an_erasure_takes_no_task_from_a_run_that_shares_its_message(offic
         with pytest.raises(UnavailableError, match="will go on"):
             await asyncio.to_thread(office.http().post, "/v1/erasures", Forget(runs[gone].run_id), Forgotten)
     assert (await client.wait(runs[kept].run_id, timeout=60)).status == "COMPLETED"
+    assert marks(f"ERASED-{gone:02}-") == []
     await asyncio.to_thread(eventually, lambda: not office.holding(f"ERASED-{gone:02}-"))
 
 

@@ -4,7 +4,10 @@ import json
 from base64 import b64encode
 from types import SimpleNamespace
 
+import pytest
+
 from hyperframes.auditor.streams import Stream
+from hyperframes.protocol.errors import UnavailableError
 
 MISSING = {"error": {"err_code": 10037}}
 
@@ -34,3 +37,18 @@ async def test_a_stream_has_shrunk_only_if_that_is_said_again():
     short, whole = {"state": {"last_seq": 5}}, {"state": {"last_seq": 9}}
     assert await stream_answering(short, whole).end(at_least=8) == 9
     assert await stream_answering(short, short, short).end(at_least=8) == 5
+
+
+async def test_a_leader_that_has_lost_touch_does_not_say_where_a_stream_ends():
+    def info(end, *seconds):
+        return {"state": {"last_seq": end}, "cluster": {"replicas": [{"active": s * 10**9} for s in seconds]}}
+
+    assert await stream_answering(info(5, 6, 6), info(9, 1, 6)).end() == 9
+    with pytest.raises(UnavailableError):
+        await stream_answering(*[info(5, 6, 0)] * 3).end()
+
+
+async def test_a_consumer_that_has_not_seen_a_message_is_asked_again():
+    idle = {"delivered": {"stream_seq": 5}, "ack_floor": {"stream_seq": 5}}
+    assert await stream_answering(idle, idle | {"num_pending": 1}).awaits("engine", 7)
+    assert not await stream_answering(idle).awaits("engine", 5)
