@@ -59,7 +59,7 @@ class Agent:
                     code = self.find(name, version)
                 except SkillError:
                     # `contracts sync` never removes a contract.
-                    has_other = any(each.name == name for each in self.skills)
+                    has_other = any(written == name for written, _ in self.skills)
                     remedy = sync if has_other else "change the code, or remove its contract"
                     found.append((name, f"the code has no skill {name} {version}; {remedy}"))
                     continue
