@@ -1,5 +1,7 @@
 """The `hyperframes` command. Only the module of the command that was typed is imported."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -56,6 +58,9 @@ def build(typed: str) -> typer.Typer:
 
 
 def main() -> None:
+    # Searching modules for garbage, as they load and again on the way out, is a sixth of a short command's time.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         build(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="hyperframes")
     except HyperFramesError as error:
