@@ -24,6 +24,7 @@ ON_THE_BUS = (
     "finance-agent",
     "competitive-agent",
     "report-agent",
+    "distribution-agent",
     "provisioner",
 )
 
@@ -42,7 +43,7 @@ def install(release, outside, nats, state):
         "nats": {"external": reached | {"clientCertificate": True, "streamReplicas": 1} | nats},
         "redis": {"external": reached | state},
         "services": {name: {"replicas": 1} for name in ("router", "engine", "memory", "gateway")},
-        "agents": dict.fromkeys(("llm-agent", "distribution-agent")),
+        "agents": {"llm-agent": None},
     }
     return release.deploy().stdout
 
