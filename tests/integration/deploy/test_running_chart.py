@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from secrets import token_hex
 
 import httpx
@@ -76,15 +76,19 @@ def test_the_main_job_runs_on_three_nats_servers(release, admin):
 def test_forgetting_reaches_every_nats_server(release, admin):
     def holders():
         stored = (path for path in release.folder.glob("hyperframes-nats-?/data/**/*") if path.is_file())
-        return {path.relative_to(release.folder) for path in stored if note.encode() in path.read_bytes()}
+        found = set()
+        for path in stored:
+            with suppress(FileNotFoundError):
+                found |= {path.relative_to(release.folder)} if note.encode() in path.read_bytes() else set()
+        return found
 
     note = token_hex(16)
     emit = ("emit", "counter-agent", "bump", "--payload", json.dumps({"n": 1, "note": note}), "--json")
     sent = json.loads(succeed(release.folder, admin, *emit))
     eventually(lambda: len({path.parts[0] for path in holders()}) == 3)
     succeed(release.folder, admin, "forget", sent["frame_id"], "--yes")
-    time.sleep(5)
-    assert not holders()
+    eventually(lambda: all("$SYS" in path.parts for path in holders()))
+    eventually(lambda: not holders(), 240)  # A server trims its replication log every two to three minutes.
 
 
 def test_helm_test_passes(release):
