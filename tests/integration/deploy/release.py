@@ -23,7 +23,8 @@ class Release:
         done = self.cluster.helm(
             verb, "hyperframes", *arguments, "--namespace", self.namespace, status=status
         )
-        assert status or "warn" not in done.stderr.lower(), done.stderr
+        # Helm's Kubernetes client sometimes warns of its own watch as that is closed.
+        assert status or "warn" not in done.stderr.lower().replace("warning: watch ended", ""), done.stderr
         return done
 
     def deploy(self, *arguments, status=0):
