@@ -366,6 +366,9 @@ async def test_two_engines_that_both_hold_a_run_never_both_win(stack):
         def flush(self):
             pass
 
+        async def has_room(self):
+            pass
+
     async def answer(desk, task):
         order = rig.order(Decide(task.confirm_id, "CONFIRM", task.shown_hash), ADMIN)
         with suppress(ConflictError):
