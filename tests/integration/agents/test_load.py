@@ -122,15 +122,6 @@ async def test_a_frozen_replica_does_not_run_what_another_has_finished_meanwhile
     assert starts(marks("frozen")) == finished
 
 
-async def test_tasks_that_turn_out_slow_are_handed_back_for_other_replicas(office, client, marks):
-    await warm_up(office, client, "probe")
-    runs = await asyncio.gather(*(client.start("probe", naps("hoard", *[60] * 64)) for _ in range(6)))
-    await asyncio.to_thread(eventually, lambda: len(marks("hoard")) == 256)
-    with office.stack.replica("probe-agent"):
-        await asyncio.to_thread(eventually, lambda: len(marks("hoard")) >= 6 * 64 - 32)
-        await asyncio.gather(*(client.cancel(run.run_id) for run in runs))
-
-
 async def test_a_crash_repeats_only_the_unanswered_tasks_of_a_message(office, client, marks):
     await warm_up(office, client, "probe")
     run = await client.start("probe", naps("crashed", 3, *[0] * 7))
@@ -174,3 +165,13 @@ async def test_a_sender_holds_back_while_the_router_is_behind(stack):
         stack.kill(names.ROUTER, signal.SIGCONT)
     assert await receipts == [wire.Receipt()] * 200
     await node.close()
+
+
+async def test_tasks_that_turn_out_slow_are_handed_back_for_other_replicas(office, client, marks):
+    """Last, since a replica that missed the cancellations would stay busy with these tasks."""
+    await warm_up(office, client, "probe")
+    runs = await asyncio.gather(*(client.start("probe", naps("hoard", *[60] * 64)) for _ in range(6)))
+    await asyncio.to_thread(eventually, lambda: len(marks("hoard")) == 256)
+    with office.stack.replica("probe-agent"):
+        await asyncio.to_thread(eventually, lambda: len(marks("hoard")) >= 6 * 64 - 32)
+        await asyncio.gather(*(client.cancel(run.run_id) for run in runs))
