@@ -8,11 +8,12 @@ from contextlib import suppress
 from functools import partial
 
 from hyperframes.auditor.index import Index, discard, place
-from hyperframes.auditor.streams import Message, Scan, Stream
+from hyperframes.auditor.scan import Scan
 from hyperframes.protocol import names, wire
 from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
 from hyperframes.protocol.wire import Record
 from hyperframes.sdk.node import Node
+from hyperframes.sdk.streams import Message, Stream
 
 _LAZY_SECONDS = 0.5
 _COMMIT_SECONDS = 2.0

@@ -16,11 +16,11 @@ from typing import IO, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from hyperframes.auditor.streams import Message
 from hyperframes.protocol import checkpoints, ids, names, wire
 from hyperframes.protocol.audits import ERASURE_BEGUN, ERASURE_DONE
 from hyperframes.protocol.checkpoints import SignedCheckpoint
 from hyperframes.protocol.errors import RejectedError
+from hyperframes.sdk.streams import Message
 
 _VERSION = 3
 _SLOT_BITS, _SEQUENCE_BITS, _ERA_BITS = 14, 38, 28

@@ -12,7 +12,7 @@ from hyperframes.auditor.access import Access
 from hyperframes.auditor.checkpointer import Checkpointer
 from hyperframes.auditor.follower import Follower
 from hyperframes.auditor.index import place
-from hyperframes.auditor.streams import Message, Scan
+from hyperframes.auditor.scan import Scan
 from hyperframes.protocol import checkpoints, names, wire
 from hyperframes.protocol.audits import AuditPlan, AuditQuery, AuditStretch, Finding
 from hyperframes.protocol.calls import Call
@@ -21,6 +21,7 @@ from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.frames import verify_fully
 from hyperframes.protocol.keys import Keyring
 from hyperframes.protocol.merkle import leaf_hash
+from hyperframes.sdk.streams import Message
 
 _FRAMES_PER_CALL = 8000
 _CHECKPOINTS_PER_CALL = 500

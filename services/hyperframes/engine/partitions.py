@@ -11,46 +11,21 @@ writes, so if a failover loses commits, it also loses every floor that would cov
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-
-import msgspec
-from msgspec import Struct, field
 
 from hyperframes.engine.store import OUTAGE, Store
-from hyperframes.protocol import names, wire
-from hyperframes.protocol.errors import HyperFramesError, RejectedError, UnavailableError
+from hyperframes.protocol import names
+from hyperframes.protocol.errors import HyperFramesError, RejectedError
 from hyperframes.protocol.frames import VerifiedFrame
 from hyperframes.sdk.consumer import Consumer
 from hyperframes.sdk.node import Node
-from hyperframes.sdk.stale import insist
+from hyperframes.sdk.streams import Stream
 
 _ROLL_CALL_SECONDS = 0.5
 _ABSENT_AFTER_MS = 2000
 _MARK_SECONDS = 1.0
 _REPLAY_FRAMES = 512
-_NO_MESSAGE = 10037
 
 Replay = Callable[[list[VerifiedFrame]], Awaitable[None]]
-
-
-class _Position(Struct):
-    stream_seq: int = 0
-
-
-class _Message(Struct):
-    seq: int
-    data: bytes = b""
-
-
-class _Error(Struct):
-    err_code: int = 0
-
-
-class _Answer(Struct):
-    error: _Error | None = None
-    ack_floor: _Position = field(default_factory=_Position)
-    delivered: _Position = field(default_factory=_Position)
-    message: _Message | None = None
 
 
 class Partitions:
@@ -60,6 +35,7 @@ class Partitions:
         self.open: set[int] = set()
         """Those of mine whose state is known to be up to date."""
         self.on_open: Callable[[], None] = lambda: None
+        self._streams = [Stream(node, names.stream(p), silence_seconds=1) for p in range(node.partitions)]
         self._outages = 0
         self._changed = [asyncio.Event() for _ in range(node.partitions)]
 
@@ -81,9 +57,7 @@ class Partitions:
         with suppress(HyperFramesError, *OUTAGE):
             await self._store.leave()
             for partition in list(self.open):
-                await self._store.low_water(
-                    partition, (await self._consumer_info(partition)).ack_floor.stream_seq
-                )
+                await self._store.low_water(partition, await self._streams[partition].acked(names.ENGINE))
 
     async def _attend(self) -> None:
         while not self._node.stopping.is_set():
@@ -118,14 +92,14 @@ class Partitions:
                 await asyncio.wait_for(changed.wait(), _MARK_SECONDS)
 
     async def _catch_up(self, partition: int, replay: Replay) -> None:
-        acked = (await self._consumer_info(partition)).ack_floor.stream_seq
+        acked = await self._streams[partition].acked(names.ENGINE)
         if partition not in self.open:
             await self._store.prepare()
         while gap := await self._store.low_water(partition, acked):
             if partition in self.open:
                 self.doubt()
             await self._store.prepare()
-            end = (await self._consumer_info(partition)).delivered.stream_seq
+            end = await self._streams[partition].delivered(names.ENGINE)
             if end > gap.after:
                 self._node.log.info("ledger_replayed", partition=partition, after=gap.after, until=end)
                 await self._replay(partition, gap.after, end, replay)
@@ -134,24 +108,12 @@ class Partitions:
     async def _replay(self, partition: int, after: int, end: int, replay: Replay) -> None:
         subject, frames = names.ledger_subject(partition, names.ENGINE), []
         while after < end:
-            request = wire.to_json({"seq": after + 1, "next_by_subj": subject})
-            ask = partial(self._api, f"STREAM.MSG.GET.{names.stream(partition)}", request)
-            message = (await insist(ask, lambda answer: answer.message is not None)).message
-            after = message.seq if message else end
-            if message and message.seq <= end:
+            message = await self._streams[partition].first_from(after + 1, subject)
+            after = message.sequence if message else end
+            if message and message.sequence <= end:
                 with suppress(RejectedError):
                     opened = self._node.open(message.data)
                     frames += [f for f in opened if f.header.receiver == names.ENGINE and f.record.payload]
             if len(frames) >= _REPLAY_FRAMES or after >= end:
                 await replay(frames)
                 frames = []
-
-    async def _consumer_info(self, partition: int) -> _Answer:
-        return await self._api(f"CONSUMER.INFO.{names.stream(partition)}.{names.ENGINE}", b"")
-
-    async def _api(self, verb: str, request: bytes) -> _Answer:
-        reply = await self._node.bus.request(f"$JS.API.{verb}", request, 1.0)
-        answer = msgspec.json.decode(reply.data, type=_Answer) if reply else None
-        if answer is None or (answer.error and answer.error.err_code != _NO_MESSAGE):
-            raise UnavailableError("NATS does not answer about the ledger", code="bus_down")
-        return answer

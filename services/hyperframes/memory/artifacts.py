@@ -22,7 +22,7 @@ from hyperframes.protocol.storage import (
 from hyperframes.sdk import disk
 from hyperframes.sdk.bus import now, status_of
 from hyperframes.sdk.node import Answer, Node
-from hyperframes.sdk.stale import insist
+from hyperframes.sdk.streams import insist
 
 MANIFEST = "manifest"
 _FIRST_WRITE_ONLY = {"Nats-Expected-Last-Subject-Sequence": "0"}

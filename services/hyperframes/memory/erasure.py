@@ -2,35 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from datetime import datetime
 
-import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
 from hyperframes.memory.entries import index_key
-from hyperframes.protocol import ids, names, wire
+from hyperframes.protocol import ids, names
 from hyperframes.protocol.audits import Erase, Uploads, UploadsQuery
 from hyperframes.protocol.calls import Call
 from hyperframes.protocol.errors import ForbiddenError, UnavailableError
 from hyperframes.sdk.node import Node
 from hyperframes.sdk.redis_link import one_server, primaries
+from hyperframes.sdk.streams import Stored, Stream
 
-_SILENCE_SECONDS = 10.0
 _REWRITE_SECONDS = 600.0
 _UPLOADS_PER_CALL = 50
-_NO_MESSAGE = 10037
-
-
-class _Stored(msgspec.Struct):
-    seq: int
-    subject: str
-    time: datetime
-
-
-class _Response(msgspec.Struct):
-    message: _Stored | None = None
-    error: dict[str, int | str] | None = None
 
 
 def _subjects(artifact_id: str) -> str:
@@ -41,6 +27,7 @@ def _subjects(artifact_id: str) -> str:
 class Erasure:
     def __init__(self, node: Node, redis: Redis) -> None:
         self._node, self._redis = node, redis
+        self._stream = Stream(node, names.ARTIFACT_STREAM, silence_seconds=10)
 
     async def erase(self, call: Call) -> None:
         """Going by prefix also finds what a crashed skill stored and never named."""
@@ -55,17 +42,13 @@ class Erasure:
         if what.contexts:
             await self._rewrite_logs()
         # A NATS leader that had just been replaced may have said that there was nothing more.
+        await self._stream.end()
         await self._delete([*prefixes, *what.uploads])
 
     async def _delete(self, prefixes: list[str]) -> None:
         for doomed in prefixes:
             async for stored in self._stored(_subjects(doomed), 0):
-                # Deleting overwrites the bytes on disk. It fails if a repeat of this call came first.
-                failed = (await self._api("DELETE", {"seq": stored.seq})).error
-                if failed and (await self._api("GET", {"seq": stored.seq})).message:
-                    raise UnavailableError(
-                        f"NATS will not erase: {failed.get('description')}", code="bus_error"
-                    )
+                await self._stream.destroy(stored.seq)
 
     async def uploads(self, call: Call) -> Uploads:
         """Found by their first chunks, so that one that was broken off is found too."""
@@ -80,21 +63,10 @@ class Erasure:
             after = stored.seq
         return Uploads(found, after)
 
-    async def _stored(self, subjects: str, after: int) -> AsyncIterator[_Stored]:
-        while True:
-            response = await self._api("GET", {"seq": after + 1, "next_by_subj": subjects})
-            if response.error and response.error.get("err_code") != _NO_MESSAGE:
-                raise UnavailableError(f"NATS says: {response.error.get('description')}", code="bus_error")
-            if response.message is None:
-                return
-            yield response.message
-            after = response.message.seq
-
-    async def _api(self, verb: str, request: dict[str, int | str]) -> _Response:
-        subject = f"$JS.API.STREAM.MSG.{verb}.{names.ARTIFACT_STREAM}"
-        if (answer := await self._node.bus.request(subject, wire.to_json(request), _SILENCE_SECONDS)) is None:
-            raise UnavailableError("the artifact store does not answer; try again", code="bus_down")
-        return msgspec.json.decode(answer.data, type=_Response)
+    async def _stored(self, subjects: str, after: int) -> AsyncIterator[Stored]:
+        while stored := await self._stream.peek(after + 1, subjects):
+            yield stored
+            after = stored.seq
 
     async def _rewrite_logs(self) -> None:
         """Redis's log keeps deleted values, the engine's too, until a rewrite that began after they went."""

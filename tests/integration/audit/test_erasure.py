@@ -4,11 +4,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from hyperframes.auditor.streams import EARLIER, Stream
 from hyperframes.cli.audit import check_ledger
 from hyperframes.protocol import ids, names
 from hyperframes.protocol.audits import Forget, Forgotten
 from hyperframes.protocol.errors import ConflictError, ForbiddenError, NotFoundError, RejectedError
+from hyperframes.sdk.streams import EARLIER, Stream
 from tests.integration.audit.office import clerks_project, office_in
 from tests.projects import cli, eventually
 

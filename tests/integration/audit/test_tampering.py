@@ -7,12 +7,12 @@ from secrets import token_hex
 import pytest
 from msgspec import structs
 
-from hyperframes.auditor.streams import EARLIER, Stream
 from hyperframes.cli.audit import check_ledger
 from hyperframes.protocol import compose, names, wire
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.sdk.bus import now
 from hyperframes.sdk.ledger import Ledger
+from hyperframes.sdk.streams import EARLIER, Stream
 from tests.integration.audit.office import clerks_project, office_in
 from tests.projects import cli
 

@@ -6,9 +6,9 @@ from msgspec import structs
 from hyperframes.auditor import search as searching
 from hyperframes.auditor.index import Index, place
 from hyperframes.auditor.search import search
-from hyperframes.auditor.streams import Message
 from hyperframes.protocol import wire
 from hyperframes.protocol.lookups import SearchQuery
+from hyperframes.sdk.streams import Message
 from tests.desk import NOW, Desk
 
 VALUES = ["a", "", "供应商", "a'\"%", 1, 2.5, None, True]

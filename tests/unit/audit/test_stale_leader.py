@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from hyperframes.auditor.streams import Stream
 from hyperframes.protocol.errors import UnavailableError
+from hyperframes.sdk.streams import Stream
 
 MISSING = {"error": {"err_code": 10037}}
 
@@ -22,9 +22,8 @@ def stream_answering(*answers):
 
 
 def stored(sequence):
-    return {
-        "message": {"seq": sequence, "subject": "hf.ledger.0.engine", "data": b64encode(b"frames").decode()}
-    }
+    message = {"seq": sequence, "subject": "hf.ledger.0.engine", "time": "2027-01-01T00:00:00.123456789Z"}
+    return {"message": message | {"data": b64encode(b"frames").decode()}}
 
 
 async def test_a_message_is_missing_only_if_that_is_said_again_or_a_later_one_exists():
@@ -52,3 +51,15 @@ async def test_a_consumer_that_has_not_seen_a_message_is_asked_again():
     idle = {"delivered": {"stream_seq": 5}, "ack_floor": {"stream_seq": 5}}
     assert await stream_answering(idle, idle | {"num_pending": 1}).awaits("engine", 7)
     assert not await stream_answering(idle).awaits("engine", 5)
+
+
+async def test_a_leader_that_has_lost_touch_does_not_say_how_far_a_replay_must_go():
+    def info(delivered, seconds):
+        return {
+            "delivered": {"stream_seq": delivered},
+            "cluster": {"replicas": [{"active": seconds * 10**9}] * 2},
+        }
+
+    assert await stream_answering(info(5, 6), info(9, 1)).delivered("engine") == 9
+    with pytest.raises(UnavailableError):
+        await stream_answering(*[info(5, 6)] * 3).delivered("engine")

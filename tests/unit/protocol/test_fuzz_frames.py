@@ -7,11 +7,11 @@ import msgspec
 import pytest
 
 from hyperframes.auditor.index import Index
-from hyperframes.auditor.streams import Message
 from hyperframes.cli import drawing
 from hyperframes.protocol import api, calls, frames, ids, merkle, traces, wire
 from hyperframes.protocol.errors import RejectedError, SetupError
 from hyperframes.protocol.keys import Domain, Keyring
+from hyperframes.sdk.streams import Message
 from tests.desk import NOW, Desk, key_of
 from tests.unit.protocol.fuzzing import damaged, effort, mutated, noting, rounds
 
