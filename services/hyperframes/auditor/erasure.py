@@ -18,7 +18,7 @@ from hyperframes.auditor.rewriting import Rewriter
 from hyperframes.protocol import compose, ids, names, wire
 from hyperframes.protocol.audits import ERASURE_BEGUN, ERASURE_DONE, Erase, Forget, Forgotten
 from hyperframes.protocol.calls import Call
-from hyperframes.protocol.errors import ConflictError, HyperFramesError, RejectedError
+from hyperframes.protocol.errors import ConflictError, HyperFramesError, RejectedError, UnavailableError
 from hyperframes.protocol.wire import Header, Scalar
 from hyperframes.sdk.bus import now
 
@@ -101,9 +101,15 @@ class Eraser:
         await self.erase_stored(
             Erase({each: sorted(who) for each, who in makers.items()}, sorted(every - shared))
         )
-        await self._rewriter.strip([row for family in rows.values() for row in family])
-        records = await asyncio.gather(*(self._note(ERASURE_DONE, each, {}) for each in (*ended, *attached)))
+        left = await self._rewriter.strip([row for family in rows.values() for row in family])
+        pending = [each for each in ended if any(row.position in left for row in rows[each])]
+        owed = {*pending, *(header.context_id for each in pending for header in headers[each])}
+        closing = [each for each in (*ended, *attached) if each not in owed]
+        records = await asyncio.gather(*(self._note(ERASURE_DONE, each, {}) for each in closing))
         await self._follower.catch_up()
+        if pending:
+            message = "part of the ledger is still in use or changing; the erasure will go on by itself"
+            raise UnavailableError(message, code="erasure_pending")
         return [
             Forgotten(
                 each,

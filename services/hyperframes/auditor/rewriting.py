@@ -12,11 +12,11 @@ from hyperframes.auditor.checkpointer import Checkpointer
 from hyperframes.auditor.follower import Follower
 from hyperframes.auditor.index import Row, place, position
 from hyperframes.auditor.lookups import without_payload
-from hyperframes.auditor.streams import EARLIER, Message
 from hyperframes.protocol import names, wire
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.protocol.wire import Record
 from hyperframes.sdk.bus import now
+from hyperframes.sdk.streams import EARLIER, Message
 
 _AT_ONCE = 16
 _MOST_PASSES = 8
@@ -44,8 +44,11 @@ class Rewriter:
             message = "the engine has not yet taken up this context's frames; see `hyperframes status`"
             raise UnavailableError(message, code="engine_down") from None
 
-    async def strip(self, rows: list[Row]) -> None:
-        """Returns once each of these frames' messages has one copy, with no payload of any erased context."""
+    async def strip(self, rows: list[Row]) -> set[int]:
+        """Leave one copy of each of these frames' messages, with no payload of any erased context.
+
+        Gives the positions of the frames whose message is still in use or changing.
+        """
         await self.wait_for_engine(rows)
         origins = sorted({place(row.position)[:2] for row in rows})
         # A rebuilt index meets a moved message late, too late to give it its place in a new checkpoint.
@@ -57,10 +60,10 @@ class Rewriter:
                 settled = await asyncio.gather(*(self._advance(*origin) for origin in some))
                 unsettled += [origin for origin, done in zip(some, settled, strict=True) if not done]
             if not (origins := unsettled):
-                return
+                break
             await self._follower.catch_up()
-        message = "part of the ledger is still in use or changing; the erasure will go on by itself"
-        raise UnavailableError(message, code="erasure_pending")
+        left = set(origins)
+        return {row.position for row in rows if place(row.position)[:2] in left}
 
     async def _advance(self, partition: int, origin: int) -> bool:
         """Take one message a step further. Says whether there was nothing left to do."""

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from hyperframes.protocol import compose, names, wire
-from hyperframes.protocol.audits import Forget, Forgotten
+from hyperframes.protocol.audits import ERASURE_BEGUN, ERASURE_DONE, Forget, Forgotten
 from hyperframes.protocol.errors import UnavailableError
 from hyperframes.provisioner.streams import DEFAULT_PARTITIONS
 from hyperframes.sdk.bus import now
@@ -60,6 +60,28 @@ async def messages_with(office, text):
     async with office.node(names.PROVISIONER) as node:
         messages, _ = await read_ledger(node.js, DEFAULT_PARTITIONS)
     return [m for m in messages if text.encode() in m.data and b'"skill":"nap"' in first_header(m)]
+
+
+async def leave_erasure_unfinished(office, context_id):
+    async with office.node(names.AUDITOR) as node:
+        note = compose.root(
+            node.name,
+            seed=context_id,
+            receiver=node.name,
+            skill=ERASURE_BEGUN,
+            payload=b"{}",
+            now=now(),
+            kind="note",
+        )
+        note.header.about = context_id
+        await node.send(note)
+
+
+async def closed_erasures(office):
+    async with office.node(names.PROVISIONER) as node:
+        messages, _ = await read_ledger(node.js, DEFAULT_PARTITIONS)
+    notes = (record.header for message in messages for record in wire.RECORDS.decode(message.data).frames)
+    return {wire.HEADER.decode(header).about for header in notes if ERASURE_DONE.encode() in header}
 
 
 def first_header(message):
@@ -135,6 +157,7 @@ async def test_a_crash_repeats_only_the_unanswered_tasks_of_a_message(office, cl
 
 async def test_an_erasure_takes_no_task_from_a_run_that_shares_its_message(office, client, marks):
     await warm_up(office, client, "probe")
+    unrelated = await client.run("narrow", naps("unrelated", 0))
     with office.stack.held_down("probe-agent"):
         runs = await asyncio.gather(*(client.start("probe", naps(f"ERASED-{n:02}-", 0)) for n in range(40)))
         await asyncio.sleep(0.5)
@@ -143,6 +166,12 @@ async def test_an_erasure_takes_no_task_from_a_run_that_shares_its_message(offic
         await client.cancel(runs[gone].run_id)
         with pytest.raises(UnavailableError, match="will go on"):
             await asyncio.to_thread(office.http().post, "/v1/erasures", Forget(runs[gone].run_id), Forgotten)
+        # An erasure that a crash left unfinished is taken up together with that one, and need not wait for it.
+        await leave_erasure_unfinished(office, unrelated.run_id)
+        async with asyncio.timeout(30):
+            while not (closed := await closed_erasures(office)):
+                await asyncio.sleep(0.5)
+        assert closed == {unrelated.run_id}
     assert (await client.wait(runs[kept].run_id, timeout=60)).status == "COMPLETED"
     assert marks(f"ERASED-{gone:02}-") == []
     await asyncio.to_thread(eventually, lambda: not office.holding(f"ERASED-{gone:02}-"))
