@@ -5,6 +5,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 HASH_BYTES = 32
+_LONGEST_PATH = 64 * HASH_BYTES
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -13,10 +14,6 @@ def leaf_hash(data: bytes) -> bytes:
 
 def node_hash(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
-
-
-# The paths of one batch meet, so whoever checks them all has most nodes to hand.
-_node_on_path = lru_cache(maxsize=1024)(node_hash)
 
 
 def tree(leaves: Sequence[bytes]) -> tuple[bytes, list[bytes]]:
@@ -33,16 +30,18 @@ def tree(leaves: Sequence[bytes]) -> tuple[bytes, list[bytes]]:
 
 def root_from(leaf: bytes, index: int, size: int, path: bytes) -> bytes | None:
     """The root that this path leads to, or None if it is not a path of this leaf in a tree of this size."""
-    if not 0 <= index < size:
-        return None
-    node, last, at = leaf, size - 1, 0
-    while last:
-        if index & 1:
-            node = _node_on_path(path[at : at + HASH_BYTES], node)
-            at += HASH_BYTES
-        elif index < last:
-            node = _node_on_path(node, path[at : at + HASH_BYTES])
-            at += HASH_BYTES
-        index >>= 1
-        last >>= 1
-    return node if at == len(path) else None
+    return _climb(leaf, index, size - 1, path) if 0 <= index < size and len(path) <= _LONGEST_PATH else None
+
+
+def _climb(node: bytes, index: int, last: int, path: bytes) -> bytes | None:
+    while last and index == last and not index & 1:
+        index = last = index >> 1
+    if not last or len(path) < HASH_BYTES:
+        return None if last or path else node
+    sibling = path[:HASH_BYTES]
+    above = node_hash(sibling, node) if index & 1 else node_hash(node, sibling)
+    return _climb_again(above, index >> 1, last >> 1, path[HASH_BYTES:])
+
+
+# The paths of one batch meet, so whoever checks them all has mostly been the rest of the way before.
+_climb_again = lru_cache(maxsize=1024)(_climb)

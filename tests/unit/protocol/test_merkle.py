@@ -28,3 +28,15 @@ def test_a_path_leads_to_the_root_from_its_own_leaf_alone(size, data):
     assert merkle.root_from(leaves[index], index, size, paths[index]) == root
     assert merkle.root_from(merkle.leaf_hash(b"other"), index, size, paths[index]) != root
     assert merkle.root_from(leaves[index], index + 1, size, paths[index]) != root
+
+
+@given(st.integers(2, 256), st.data())
+def test_a_changed_path_fails_even_after_its_neighbours_have_passed(size, data):
+    leaves = [merkle.leaf_hash(str(n).encode()) for n in range(size)]
+    root, paths = merkle.tree(leaves)
+    assert {merkle.root_from(leaves[n], n, size, paths[n]) for n in range(size)} == {root}
+    index = data.draw(st.integers(0, size - 1))
+    path = paths[index]
+    at = data.draw(st.integers(0, len(path) - 1))
+    for changed in (path[:at], path + path[: at + 1], path[:at] + bytes([path[at] ^ 1]) + path[at + 1 :]):
+        assert merkle.root_from(leaves[index], index, size, changed) != root
