@@ -1,4 +1,4 @@
-"""The one expression language of rules and workflows: paths, conditions and templates.
+"""The one expression language of rules and workflows: paths and conditions.
 
 Each is compiled once into closures and reads nothing but its scope. A path starts with a name, so an
 expression's `roots` are known at load and a scope can fetch just those, on demand.
@@ -7,18 +7,13 @@ expression's `roots` are known at load and a scope can fetch just those, on dema
 import json
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Final, Protocol
-
-import msgspec
-
-__all__ = ["MISSING", "Condition", "ExpressionError", "Path", "Scope", "Template", "equal"]
+from typing import Any, Final, NamedTuple, Protocol
 
 MAX_LENGTH = 8_000
 MAX_DEPTH = 32
-MAX_TEMPLATE_VALUES = 200_000
 
 _NAME = r"[\w-]+"
 _STEP = re.compile(rf"""\.({_NAME})|\[(-?\d{{1,18}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
@@ -32,7 +27,6 @@ _TOKEN = re.compile(
 _LIST_STEP = re.compile(rf"\.\*|\.\.(?:{_NAME}|\*)|{_BRACKETS}")
 _SLICE = re.compile(r"\[(-?\d{1,18})?:(-?\d{1,18})?(?::(-?[1-9]\d{0,17})?)?\]")
 _MEMBER = "member"
-_PLACEHOLDER = re.compile(r"(\$?)\$\{([^}]*)(\}?)")
 _WORDS: Final = {"true": True, "false": False, "null": None}
 _SPELLINGS: Final = {
     **dict.fromkeys(("&", "&&"), "and"),
@@ -173,7 +167,7 @@ def _bounded(source: str) -> str:
     return source
 
 
-def _placeholder(inner: str) -> Path:
+def placeholder_path(inner: str) -> Path:
     inner = inner.strip()
     return Path(inner if inner.startswith("$") else f"${inner}" if inner.startswith("[") else f"$.{inner}")
 
@@ -192,6 +186,20 @@ def equal(left: Any, right: Any) -> bool:
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
         return list(left) == list(right)
     return (number := _number(left)) is not None and number == _number(right)
+
+
+def equality_key(value: Any) -> Hashable:
+    """Values that are `equal` have the same key. Others may too: all lists and objects share one."""
+    if isinstance(value, dict | list | tuple):
+        return ...
+    return value if (number := _number(value)) is None else number
+
+
+class Pin(NamedTuple):
+    """Something that a condition cannot hold without: a value at this path with one of these equality keys."""
+
+    path: Path
+    keys: frozenset[Hashable]
 
 
 def _ordering(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
@@ -231,6 +239,8 @@ class _Parser:
         self.source, self.in_filter = source, in_filter
         self.tokens = _TOKEN.findall(_bounded(source))[::-1]
         self.paths: list[Path] = []
+        self.pins: dict[_Getter, list[Pin]] = {}
+        self._literals: dict[_Getter, Any] = {}
 
     def whole(self) -> _Getter:
         test = self.either(0)
@@ -242,13 +252,32 @@ class _Parser:
         tests = [self.both(depth)]
         while self.take("or"):
             tests.append(self.both(depth))
-        return tests[0] if len(tests) == 1 else lambda scope: any(test(scope) for test in tests)
+        if len(tests) == 1:
+            return tests[0]
+
+        def one_holds(scope: Scope) -> bool:
+            return any(test(scope) for test in tests)
+
+        ways = [{pin.path.steps: pin for pin in self.pins.get(test, ())} for test in tests]
+        self.pins[one_holds] = [
+            Pin(pin.path, frozenset(key for way in ways for key in way[steps].keys))
+            for steps, pin in ways[0].items()
+            if all(steps in way for way in ways)
+        ]
+        return one_holds
 
     def both(self, depth: int) -> _Getter:
         tests = [self.negation(depth)]
         while self.take("and"):
             tests.append(self.negation(depth))
-        return tests[0] if len(tests) == 1 else lambda scope: all(test(scope) for test in tests)
+        if len(tests) == 1:
+            return tests[0]
+
+        def all_hold(scope: Scope) -> bool:
+            return all(test(scope) for test in tests)
+
+        self.pins[all_hold] = [pin for test in tests for pin in self.pins.get(test, ())]
+        return all_hold
 
     def negation(self, depth: int) -> _Getter:
         self.check_depth(depth)
@@ -262,7 +291,7 @@ class _Parser:
         return self.comparison(depth)
 
     def comparison(self, depth: int) -> _Getter:
-        left = self.operand(depth)
+        known, left = len(self.paths), self.operand(depth)
         if self.take("not"):
             self.expect("in")
             compare = _COMPARISONS["not in"]
@@ -276,6 +305,12 @@ class _Parser:
             first, second = left(scope), right(scope)
             return first is not MISSING and second is not MISSING and compare(first, second)
 
+        if len(self.paths) == known + 1 and self.paths[-1].plain:
+            wanted = self._literals.get(right, self._literals.get(left))
+            if compare is equal:
+                self.pins[test] = [Pin(self.paths[-1], frozenset([equality_key(wanted)]))]
+            elif compare is _within and right in self._literals and isinstance(wanted, list):
+                self.pins[test] = [Pin(self.paths[-1], frozenset(map(equality_key, wanted)))]
         return test
 
     def operand(self, depth: int) -> _Getter:
@@ -285,10 +320,15 @@ class _Parser:
             raise self.unexpected("a path from the list's member, such as @.price")
         if self.tokens and self.tokens[-1].startswith("$"):
             token = self.tokens.pop()
-            self.paths.append(_placeholder(token[2:-1]) if token.startswith("${") else Path(token))
+            self.paths.append(placeholder_path(token[2:-1]) if token.startswith("${") else Path(token))
             return self.paths[-1].find
         value = self.literal(depth)
-        return lambda _: value
+
+        def constant(_: Scope) -> Any:
+            return value
+
+        self._literals[constant] = value
+        return constant
 
     def literal(self, depth: int) -> Any:
         self.check_depth(depth)
@@ -348,107 +388,15 @@ class _Parser:
 class Condition:
     """A test such as `$.input.budget > 5000000 and not $.user.role in ["admin"]`."""
 
-    __slots__ = ("_test", "paths", "roots", "source")
+    __slots__ = ("_test", "paths", "pins", "roots", "source")
 
     def __init__(self, source: str) -> None:
         parser = _Parser(source)
         self.source = source
         self._test = parser.whole()
-        self.paths = tuple(parser.paths)
+        self.paths, self.pins = tuple(parser.paths), tuple(parser.pins.get(self._test, ()))
         self.roots = frozenset(path.root for path in self.paths)
 
     def holds(self, scope: Scope) -> bool:
         """A missing path makes its comparison false. A path alone holds unless it is empty, 0 or false."""
         return bool(self._test(scope))
-
-
-_Renderer = Callable[[Scope, "list[Path] | None"], Any]
-
-
-class Template:
-    """A JSON value whose strings may hold `${a.b}`. What is read stays data: it is never expanded again."""
-
-    __slots__ = ("_found", "_render", "_size", "paths", "roots", "source")
-
-    def __init__(self, source: Any) -> None:
-        self.source = source
-        self._found: list[Path] = []
-        self._size = 0
-        self._render = self._compile(source, 0)
-        self.paths = tuple(self._found)
-        self.roots = frozenset(path.root for path in self.paths)
-
-    def render(self, scope: Scope, missing: list[Path] | None = None) -> Any:
-        """Fill in the template. A missing path is null, or nothing within text.
-
-        Given a `missing` list, such paths are added to it instead, and a field that needed one is left
-        out of its object. A text or list with a gap is itself MISSING.
-        """
-        return self._render(scope, missing)
-
-    def _compile(self, source: Any, depth: int) -> _Renderer:
-        self._size += 1
-        if depth > MAX_DEPTH or self._size > MAX_TEMPLATE_VALUES:
-            raise ExpressionError(
-                f"a template may nest {MAX_DEPTH} deep and hold {MAX_TEMPLATE_VALUES} values; "
-                "pass larger data as input"
-            )
-        if isinstance(source, str) and "${" in source:
-            return self._compile_text(source)
-        if isinstance(source, dict):
-            fields = [(str(key), self._compile(value, depth + 1)) for key, value in source.items()]
-            return lambda scope, missing: {
-                key: value for key, field in fields if (value := field(scope, missing)) is not MISSING
-            }
-        if isinstance(source, list):
-            members = [self._compile(member, depth + 1) for member in source]
-            return lambda scope, missing: _complete([member(scope, missing) for member in members])
-        return lambda _scope, _missing: source
-
-    def _compile_text(self, source: str) -> _Renderer:
-        parts: list[str | Path] = []
-        position = 0
-        for match in _PLACEHOLDER.finditer(source):
-            parts.append(source[position : match.start()])
-            position = match.end()
-            if match[1]:
-                parts.append(match[0][1:])
-            elif not match[3]:
-                raise ExpressionError(f"{match[0][:60]!r} lacks its '}}'; write $${{ for a plain ${{")
-            else:
-                self._found.append(_placeholder(match[2]))
-                parts.append(self._found[-1])
-        parts = [part for part in (*parts, source[position:]) if part != ""]
-        if len(parts) == 1 and isinstance(parts[0], Path):
-            return _value_of(parts[0])
-        pieces = [_value_of(part) if isinstance(part, Path) else _constant(part) for part in parts]
-
-        def render(scope: Scope, missing: list[Path] | None) -> Any:
-            values = [piece(scope, missing) for piece in pieces]
-            return _complete(values) and "".join(map(_text, values))
-
-        return render
-
-
-def _complete(values: list[Any]) -> Any:
-    return MISSING if any(value is MISSING for value in values) else values
-
-
-def _constant(text: str) -> _Renderer:
-    return lambda _scope, _missing: text
-
-
-def _value_of(path: Path) -> _Renderer:
-    def render(scope: Scope, missing: list[Path] | None) -> Any:
-        value = path.find(scope)
-        if value is MISSING:
-            if missing is None:
-                return None
-            missing.append(path)
-        return value
-
-    return render
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()

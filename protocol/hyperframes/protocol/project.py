@@ -9,7 +9,8 @@ from hyperframes.protocol.contracts import Skill
 from hyperframes.protocol.documents import Document, Location, Problem, ProjectError, suggestion
 from hyperframes.protocol.errors import RejectedError
 from hyperframes.protocol.rule_checks import Flaw, flaws, routed_skill
-from hyperframes.protocol.rules import RouteToAgent, Rule, RuleSet, StartWorkflow
+from hyperframes.protocol.rule_sets import RuleSet
+from hyperframes.protocol.rules import RouteToAgent, Rule, StartWorkflow
 from hyperframes.protocol.team import BUILT_IN, DEBUGGING, DocumentedTeam, Files, load_team
 from hyperframes.protocol.workflow_checks import check_workflows
 from hyperframes.protocol.workflow_models import LLM_AGENT

@@ -10,8 +10,9 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from hyperframes.protocol.contracts import Name, SkillName, Version
 from hyperframes.protocol.documents import Document, ProjectError, Section, suggestion
-from hyperframes.protocol.expressions import Condition, Path, Template
+from hyperframes.protocol.expressions import Condition, Path
 from hyperframes.protocol.frames import moment
+from hyperframes.protocol.templates import Template
 from hyperframes.protocol.wire import Header, User
 
 FIELDS = {
@@ -229,21 +230,6 @@ class RuleScope:
                 "weekday": WEEKDAYS[local.weekday()],
             }
         return default
-
-
-class RuleSet:
-    """Rules in the order in which they apply, indexed so that a frame meets only those that match it."""
-
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self.rules = [rule for rule in rules if rule.enabled]
-        self._matching: dict[tuple[str, str, str, str], list[Rule]] = {}
-
-    def matching(self, kind: str, sender: str, receiver: str, skill: str) -> list[Rule]:
-        """Call it only with names that the contracts know, since each answer is kept."""
-        key = kind, sender, receiver, skill
-        if (found := self._matching.get(key)) is None:
-            found = self._matching[key] = [rule for rule in self.rules if rule.match.covers(*key)]
-        return found
 
 
 def fires(rule: Rule, scope: RuleScope) -> bool:

@@ -11,8 +11,9 @@ from pydantic.alias_generators import to_camel
 from hyperframes.protocol.contracts import Schemas, Team
 from hyperframes.protocol.documents import Location, suggestion
 from hyperframes.protocol.errors import RejectedError
-from hyperframes.protocol.expressions import Path, Template
+from hyperframes.protocol.expressions import Path
 from hyperframes.protocol.schemas import JsonSchema, Validator, misfits
+from hyperframes.protocol.templates import Template
 from hyperframes.protocol.workflow_models import LLM_AGENT
 from hyperframes.protocol.workflow_outline import Outline, Place, inline_scene
 from hyperframes.protocol.workflows import END, ForEach, Human, LlmAgent, Subprocess, Task, Workflow

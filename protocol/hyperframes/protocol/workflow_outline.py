@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from hyperframes.protocol.documents import Location
-from hyperframes.protocol.expressions import Condition, Path, Template
+from hyperframes.protocol.expressions import Condition, Path
+from hyperframes.protocol.templates import Template
 from hyperframes.protocol.workflows import (
     Activity,
     AgentEvent,

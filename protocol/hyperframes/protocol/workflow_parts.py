@@ -21,8 +21,9 @@ from pydantic_core.core_schema import CoreSchema, no_info_before_validator_funct
 from hyperframes.protocol.contracts import Role
 from hyperframes.protocol.documents import Section
 from hyperframes.protocol.durations import Duration, parse_duration
-from hyperframes.protocol.expressions import Condition, Template
+from hyperframes.protocol.expressions import Condition
 from hyperframes.protocol.schemas import JsonSchema
+from hyperframes.protocol.templates import Template
 
 SCHEDULED_TIME = "scheduled_time"
 _ID = r"^[\w-]{1,64}$"

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from hyperframes.protocol.contracts import Schema, Version
 from hyperframes.protocol.documents import suggestion
-from hyperframes.protocol.expressions import Template
+from hyperframes.protocol.templates import Template
 from hyperframes.protocol.workflow_models import ASK_PERSON, RECALL, HarnessRole, Tool
 from hyperframes.protocol.workflow_parts import (
     Answer,

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from hyperframes.protocol import compose, ids, names, wire
 from hyperframes.protocol.contracts import Skill
 from hyperframes.protocol.errors import ForbiddenError, RejectedError
-from hyperframes.protocol.expressions import MISSING, Path, Template
+from hyperframes.protocol.expressions import MISSING, Path
 from hyperframes.protocol.keys import Keyring
 from hyperframes.protocol.merkle import leaf_hash
 from hyperframes.protocol.project import Project
@@ -27,6 +27,7 @@ from hyperframes.protocol.rules import (
     TransformPayload,
     fires,
 )
+from hyperframes.protocol.templates import Template
 from hyperframes.protocol.wire import Asker, Expected, Header, Link, Scalar, Seal, Submission
 from hyperframes.router import lineage
 from hyperframes.router.authority import Authority, check_hops, is_spilled
@@ -115,10 +116,11 @@ class Admission:
         """The actions of the rules whose condition holds. Metadata is set at once, so later rules see it."""
         header, seal = entry.header, entry.seal
         fired: _Fired = []
-        if rules := self.project.rules.matching(header.kind, sender, header.receiver, header.skill):
-            scope = self._scope(entry)
-            for rule in rules:
-                if rule.test and "input" in rule.test.roots and is_spilled(entry):
+        matching = self.project.rules.matching(header.kind, sender, header.receiver, header.skill)
+        if matching.rules:
+            scope, spilled = self._scope(entry), is_spilled(entry)
+            for rule in matching.rules if spilled else matching.candidates(scope):
+                if spilled and rule.test and "input" in rule.test.roots:
                     message = (
                         f"rule {rule.rule_id} cannot read a payload over {wire.MAX_PAYLOAD_BYTES:,} bytes"
                     )

@@ -101,7 +101,7 @@ def rehearse(project: Project, sample: Sample) -> Outcome:
         user = project.declared_user(sample.sender) or user
     draft.header.metadata, draft.header.version = sample.metadata, sample.version
     scope = RuleScope(draft.header, sample.payload, user, sample.metadata)
-    matching = project.rules.matching("request", sample.sender, sample.receiver, sample.skill)
+    matching = project.rules.matching("request", sample.sender, sample.receiver, sample.skill).rules
     outcome = Outcome([Verdict(rule.rule_id, rule.condition, fires(rule, scope)) for rule in matching])
     try:
         entries = admit(draft)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hyperframes.protocol.expressions import MISSING, Condition, ExpressionError, Path, Template
+from hyperframes.protocol.expressions import MISSING, Condition, ExpressionError, Path
+from hyperframes.protocol.templates import Template
 
 SCOPE = {
     "input": {"n": 6, "total": "16616002.03", "ok": True, "none": None, "day": "2024-06-01", "名": "值"},

@@ -5,8 +5,9 @@ import copy
 import pytest
 
 from hyperframes.protocol import wire
-from hyperframes.protocol.expressions import MISSING, Condition, ExpressionError, Path, Template
+from hyperframes.protocol.expressions import MISSING, Condition, ExpressionError, Path
 from hyperframes.protocol.rules import TransformPayload
+from hyperframes.protocol.templates import Template
 from tests.unit.protocol.fuzzing import damaged, effort, mutated, noting, rounds
 
 ROWS = [{"金额": "2.50", "tags": ["a"]}, {"金额": 1.5, "tags": []}, {"金额": None, "where": {"金额": 9}}, 7]

@@ -171,4 +171,4 @@ def test_rules_on_other_receivers_are_never_evaluated():
         f"- {{rule_id: r{n}, match: {{receiver: clerk-agent}}, actions: [{{type: skip}}]}}\n"
         for n in range(1000)
     ]
-    assert desk_with(*rules).project.rules.matching("request", "billing", "tax-agent", "assess") == []
+    assert desk_with(*rules).project.rules.matching("request", "billing", "tax-agent", "assess").rules == []

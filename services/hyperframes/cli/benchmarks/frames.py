@@ -33,14 +33,14 @@ _UNSERVED = """
     responsibility_scope: Has no process, so that only the router works on its frames.
     max_backlog: 10000000
     skills: {{count-{}: *count}}"""
-_RULE = "- {{rule_id: r{0}, match: {{receiver: {1}}}, condition: $.input.n == -{0}, actions: [{{type: reject}}]}}\n"
+_RULE = "- {{rule_id: r{0}, match: {{receiver: {1}}}, condition: $.input.n {2} -{0}, actions: [{{type: reject}}]}}\n"
 
 
-def _project(agents: int = 1, rules_on: str = "", rules: int = 0) -> dict[str, str]:
+def _project(agents: int = 1, rules_on: str = "", rules: int = 0, test: str = "==") -> dict[str, str]:
     more = "".join(_UNSERVED.format(number, number) for number in range(agents))
     return {
         "agents.yaml": (PROJECT / "agents.yaml").read_text() + more,
-        "rules/more.yaml": "".join(_RULE.format(number, rules_on) for number in range(1, rules + 1)),
+        "rules/more.yaml": "".join(_RULE.format(number, rules_on, test) for number in range(1, rules + 1)),
     }
 
 
@@ -55,7 +55,8 @@ def measure(report: Report) -> None:
     for name, files in (
         ("200 agents", _project(200, "unserved-0", 1)),
         ("1,000 rules on another receiver", _project(2, "unserved-1", 1000)),
-        ("1,000 rules on this receiver", _project(1, "unserved-0", 1000)),
+        ("1,000 rules on this receiver, each for one value", _project(1, "unserved-0", 1000)),
+        ("1,000 rules on this receiver, each with a threshold", _project(1, "unserved-0", 1000, "<")),
     ):
         with scratch_stack(files=files) as stack:
             report(f"  with {name}", uvloop.run(_router_rate(stack, seconds)), "frames/CPU-s")
