@@ -107,6 +107,9 @@ function RunList({ filter }: { filter: Filter }) {
     overscan: 8,
   });
   const shown = rows.getVirtualItems();
+  // A row that scrolls out of sight is reused for one that comes in, which costs far less than a new one.
+  const [slots, setSlots] = useState(0);
+  if (shown.length > slots) setSlots(shown.length);
   const wantsMore = more && (shown.at(-1)?.index ?? 0) >= runs.length - (held ? 200 : 10);
   useEffect(() => {
     if (!wantsMore || older.isFetching || older.error) return;
@@ -138,7 +141,7 @@ function RunList({ filter }: { filter: Filter }) {
       <div ref={scroller} className="scroller">
         <div style={{ height: rows.getTotalSize() }}>
           {shown.map(({ index, start }) => (
-            <Row key={index} run={runs[index] as Run} top={start} settled={!rows.isScrolling} />
+            <Row key={index % slots} run={runs[index] as Run} top={start} settled={!rows.isScrolling} />
           ))}
         </div>
       </div>
@@ -167,16 +170,20 @@ function RunList({ filter }: { filter: Filter }) {
   );
 }
 
-function Row({ run, top, settled }: { run: Run; top: number; settled: boolean }) {
-  // The list does not say what a run waits for, so that is asked of the few that are on show.
+/** The list does not say what a run waits for, so that is asked of the few that are on show. */
+function WaitingFor({ run, settled }: { run: Run; settled: boolean }) {
   const { data } = useQuery({
     queryKey: ["waits", run.run_id, run.last_event_id],
     queryFn: () => get<Run>(`runs/${segment(run.run_id)}`),
-    enabled: settled && run.status === "WAITING",
+    enabled: settled,
     staleTime: 30_000,
     gcTime: 1000,
   });
   const wait = data?.waiting[0];
+  return wait && waitingFor(wait);
+}
+
+function Row({ run, top, settled }: { run: Run; top: number; settled: boolean }) {
   return (
     <Link href={`/runs/${run.run_id}`} className="run-row" style={{ top, height: ROW }}>
       <span>
@@ -186,7 +193,9 @@ function Row({ run, top, settled }: { run: Run; top: number; settled: boolean })
         <strong>{run.workflow}</strong>
         <code>{shortId(run.run_id)}</code>
       </span>
-      <span className="dim">{run.error?.message ?? (wait && waitingFor(wait))}</span>
+      <span className="dim">
+        {run.error?.message ?? (run.status === "WAITING" && <WaitingFor run={run} settled={settled} />)}
+      </span>
       <span>{run.user}</span>
       <span className="dim">{run.started_at && moment(run.started_at)}</span>
       <span className="dim">

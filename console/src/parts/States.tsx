@@ -13,7 +13,7 @@ import {
   type LucideIcon,
   SearchX,
 } from "lucide-react";
-import { Component, type ReactNode, useEffect, useState } from "react";
+import { Component, memo, type ReactNode, useEffect, useState } from "react";
 import { span, t } from "../language";
 import { label } from "../wording";
 
@@ -47,14 +47,14 @@ export function StateIcon({ state, size = 17 }: { state: State; size?: number })
   );
 }
 
-export function StateBadge({ state }: { state: State }) {
+export const StateBadge = memo(({ state }: { state: State }) => {
   const [color, Icon] = LOOKS[state];
   return (
     <Badge color={color} leftSection={<Icon size={12} data-state={state} aria-hidden />} className="status">
       {label(state)}
     </Badge>
   );
-}
+});
 
 export const shortId = (id: string) => id.replace(/^ctx-(.{8}).{24}/, "$1");
 
