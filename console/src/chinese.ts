@@ -521,6 +521,11 @@ export const chinese = {
   "A full stop or a comma.": "句点或逗号。",
   Sheet: "工作表",
   "The sheet or sheets to read.": "要读取的一个或多个工作表。",
+  "Leave out": "排除",
+  "For a header, the values whose rows do not count.": "按列名列出取值，这些行不计入。",
+  Keep: "保留",
+  "For a header, the values whose rows count without a question.":
+    "按列名列出取值，这些行直接计入，不再询问。",
   "The file's currency": "文件的币种",
   "If it is not the report's.": "与报告币种不同时填写。",
   "Vendor aliases": "供应商别名",

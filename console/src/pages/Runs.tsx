@@ -184,8 +184,13 @@ function WaitingFor({ run, settled }: { run: Run; settled: boolean }) {
 }
 
 function Row({ run, top, settled }: { run: Run; top: number; settled: boolean }) {
+  const link = useRef<HTMLAnchorElement>(null);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the focus must not pass to the row's next run.
+  useEffect(() => {
+    if (document.activeElement === link.current) link.current?.blur();
+  }, [run.run_id]);
   return (
-    <Link href={`/runs/${run.run_id}`} className="run-row" style={{ top, height: ROW }}>
+    <Link ref={link} href={`/runs/${run.run_id}`} className="run-row" style={{ top, height: ROW }}>
       <span>
         <StateBadge state={run.status} />
       </span>

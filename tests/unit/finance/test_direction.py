@@ -34,6 +34,43 @@ LEDGERS = {
         "90.00",
         "other_side_rows",
     ),
+    "bills and their payments, in two columns": (
+        "Date,Supplier,Details,Debit,Credit\n2024-03-01,Acme,Invoice,100,\n2024-03-20,Acme,Payment - BACS,,100\n"
+        "2024-03-21,Bolt,Invoice,40,\n",
+        "140.00",
+        "transfer_rows",
+    ),
+    "cheques signed as the bank sees them": (
+        "Date,Type,Vendor,Account,Amount\n2024-03-01,Bill,Acme,Payables,100\n2024-03-02,Check,Bolt,Checking,-40\n"
+        "2024-03-20,Expense,Cog,Visa,5\n",
+        "145.00",
+        "outlays_reversed",
+    ),
+    "a cheque's refund in an expense account": (
+        "Date,Type,Vendor,Account,Amount\n2024-03-01,Bill,Acme,Rent,100\n2024-03-20,Check,Acme,Rent,-40\n",
+        "60.00",
+        "negative_rows",
+    ),
+    "costs and credits": (
+        "Date,Description,Costs,Credits\n2024-03-01,Search,100.00,\n2024-03-20,Promotional credit,,-40.00\n",
+        "60.00",
+        "negative_rows",
+    ),
+    "charges and payments": (
+        "Date,Payee,Charge,Payment,Type\n2024-03-01,Acme,100.00,,Expense\n2024-03-20,,,90.00,Credit Card Payment\n",
+        "100.00",
+        "transfer_rows",
+    ),
+    "more money in than its sender was paid": (
+        "Date,Payee,Paid out,Paid in\n2024-03-01,Acme,100,\n2024-03-02,Bolt,950,\n2024-03-20,Acme,,900\n",
+        "1050.00",
+        "other_side_rows",
+    ),
+    "a merchant's refund on a card": (
+        "Date,Description,Debit,Credit\n2024-03-01,Acme,100,\n2024-03-20,Acme,,30\n",
+        "70.00",
+        "negative_rows",
+    ),
     "of which": (
         "Date,Vendor,Amount\n2024-03-01,Acme,100\n,of which freight,15\n2024-03-20,Bolt,40\n",
         "140.00",
@@ -125,7 +162,7 @@ def test_a_statement_of_mostly_receipts_needs_no_balance_to_be_asked_about(analy
 
 def test_a_category_called_income_is_asked_about(analyse):
     text = "Date,Payee,Category,Amount\n2024-03-01,Acme,Rent,40\n2024-03-02,Client,Sales income,900\n"
-    with pytest.raises(BadInputError, match="'Sales income' may be income or spend"):
+    with pytest.raises(BadInputError, match="'Sales income' under 'Category', and may not be spend"):
         analyse(text)
     assert analyse(text, columns={"side": None}).spend.total == "940.00"
     assert analyse(text.replace("Rent", "Capital").replace("Sales income", "Revenue")).spend.total == "940.00"

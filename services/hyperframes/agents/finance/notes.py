@@ -15,6 +15,8 @@ WORDING: MappingProxyType[NoteCode, tuple[bool, str]] = MappingProxyType({
         False,
         "{count} row(s), worth {total}, only order, settle or carry over what other rows hold and are left out.",
     ),
+    "left_out_rows": (False, "{count} row(s), worth {total}, are left out as leave_out asks."),
+    "outlays_reversed": (False, "{count} payment(s), worth {total}, are written as negative and count as spend."),
     "breakdown_rows": (False, "{count} row(s), worth {total}, are parts of another row and are left out."),
     "signs_reversed": (False, "The file writes these amounts as negative, so every sign is reversed."),
     "negative_total": (

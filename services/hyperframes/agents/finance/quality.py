@@ -53,6 +53,8 @@ def _row_notes(ledger: Ledger, period: str, campaign: str) -> Iterator[Note]:
         ("repeated_rows", counted & pl.col("repeat"), {}),
         ("negative_rows", counted & (pl.col("amount") < 0), {}),
         ("credits_negated", counted & pl.col("negated"), {"column": ledger.columns.get("side", "")}),
+        ("outlays_reversed", counted & pl.col("outlay"), {}),
+        ("left_out_rows", reason == "left_out", {}),
         ("other_side_rows", reason == "other_side", {}),
         ("transfer_rows", reason == "transfer", {}),
         ("breakdown_rows", reason == "breakdown", {}),

@@ -69,6 +69,8 @@ Currency = Annotated[Code, AfterValidator(_known)]
 Rate = Annotated[Decimal, Field(gt=0, lt=10**9)]
 Rates = Annotated[Rate | dict[str, Rate], WrapValidator(_one_complaint)]
 Name = Annotated[str, Field(max_length=200)]
+Values = Annotated[list[str], Field(max_length=10_000), BeforeValidator(_listed)]
+ValuesByHeader = Annotated[dict[str, Values], Tidied]
 
 
 class Layout(BaseModel):
@@ -82,6 +84,12 @@ class Layout(BaseModel):
     date_order: Annotated[Order | None, BeforeValidator(_lower, json_schema_input_type=str | None)] = None
     decimal_mark: Literal[".", ","] | None = None
     signs: Literal["as_written", "reversed", "positive", "negative"] | None = None
+    leave_out: ValuesByHeader = Field(
+        default={}, description="For a header, the values whose rows do not count."
+    )
+    keep: ValuesByHeader = Field(
+        default={}, description="For a header, the values whose rows need no question."
+    )
     sheet: Annotated[list[str] | str | None, BeforeValidator(_listed)] = None
     file_currency: Currency | None = Field(default=None, description="Of rows that do not clearly name one.")
 

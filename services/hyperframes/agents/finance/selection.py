@@ -48,8 +48,21 @@ def in_period(ledger: Ledger, period: Period | None) -> Ledger:
             f"it has no date column, so rows cannot be placed in {period.label}. Add "
             f"{option(ledger.role, 'columns', {'date': 'HEADER'})} to the input, or leave out `period`."
         )
+    if "until" in ledger.rows.columns:
+        _refuse_straddling(ledger, period)
     dated = exclude(ledger, pl.col("date").is_null(), "date_missing")
     return exclude(dated, ~pl.col("date").is_between(period.start, period.end), "outside_period")
+
+
+def _refuse_straddling(ledger: Ledger, period: Period) -> None:
+    first, last = pl.col("date"), pl.col("until")
+    partly = (first <= period.end) & (last >= period.start) & ((first < period.start) | (last > period.end))
+    for line, start, end in ledger.having(partly, columns=("line", "date", "until")).head(1).rows():
+        named = option(ledger.role, "columns", {**ledger.layout.columns, "date": ledger.columns["date"]})
+        raise BadInputError(
+            f"line {line} covers {start} to {end}, which is only partly in {period.label}. Export it by day or "
+            f"month, or add {named} to the input to count each row on its first day."
+        )
 
 
 def require_rows(ledger: Ledger, period: Period | None) -> None:

@@ -29,6 +29,8 @@ NoteCode = Literal[
     "voided_rows",  # count, total: left out
     "other_side_rows",  # count, total: income in a ledger, or expense among orders, left out
     "transfer_rows",  # count, total: payments of bills, card repayments and closing entries, left out
+    "left_out_rows",  # count, total: of a kind that `leave_out` names
+    "outlays_reversed",  # count, total: cheques that the file writes as negative beside its bills, counted
     "breakdown_rows",  # count, total: parts of another row, left out
     "signs_reversed",  # the file writes spend, or revenue, as negative
     "negative_total",  # total

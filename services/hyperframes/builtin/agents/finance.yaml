@@ -24,6 +24,14 @@ agents:
                 - {enum: [as_written, reversed, positive, negative], type: string}
                 - {type: 'null'}
               default:
+            leave_out:
+              anyOf: [{additionalProperties: true, type: object}, type: 'null']
+              default: {}
+              description: For a header, the values whose rows do not count.
+            keep:
+              anyOf: [{additionalProperties: true, type: object}, type: 'null']
+              default: {}
+              description: For a header, the values whose rows need no question.
             sheet:
               anyOf: [{items: {type: string}, type: array}, type: string, type: 'null']
               default:
@@ -225,6 +233,8 @@ agents:
                     - voided_rows
                     - other_side_rows
                     - transfer_rows
+                    - left_out_rows
+                    - outlays_reversed
                     - breakdown_rows
                     - signs_reversed
                     - negative_total

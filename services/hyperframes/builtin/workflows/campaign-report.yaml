@@ -41,6 +41,8 @@ inputSchema:
     date_order: {title: Date order, description: "dmy, mdy or ymd.", <<: *text}
     decimal_mark: {title: Decimal mark, description: A full stop or a comma., <<: *text}
     signs: {title: Signs, description: "Which amounts count: as_written, reversed, positive or negative.", <<: *text}
+    leave_out: {title: Leave out, description: "For a header, the values whose rows do not count.", <<: *map}
+    keep: {title: Keep, description: "For a header, the values whose rows count without a question.", <<: *map}
     sheet: {title: Sheet, description: The sheet or sheets to read., type: [string, array, "null"]}
     file_currency: {title: The file's currency, description: If it is not the report's., <<: *text}
     vendor_aliases: {title: Vendor aliases, description: Spellings that mean the same vendor., <<: *map}

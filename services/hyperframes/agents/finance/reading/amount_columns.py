@@ -137,7 +137,7 @@ def _kinds(evidence: Evidence) -> dict[str, list[str]]:
         adjusts = per_unit or column == evidence.named("refund")
         if not adjusts and not (table.role == "orders" and re.search(NOT_REVENUE, fold(header))):
             kinds[kind].append(column)
-    if ways := _out_and_in(evidence):
+    if ways := _sides(evidence, MONEY_OUT, MONEY_IN) or _costs_and_credits(evidence, kinds):
         kinds = defaultdict(
             list, {kind: [c for c in found if c not in ways] for kind, found in kinds.items()}
         )
@@ -149,10 +149,26 @@ def _kinds(evidence: Evidence) -> dict[str, list[str]]:
     return kinds
 
 
-def _out_and_in(evidence: Evidence) -> list[str]:
-    """A cash book's two columns, of which each row fills one."""
-    values, headers = evidence.values, evidence.table.headers
-    out, back = ([c for c in values if re.search(way, fold(headers[c]))] for way in (MONEY_OUT, MONEY_IN))
+def _sides(evidence: Evidence, *ways: str) -> list[str]:
+    headers = evidence.table.headers
+    return _take_turns(
+        evidence, *([c for c in evidence.values if re.search(way, fold(headers[c]))] for way in ways)
+    )
+
+
+def _costs_and_credits(evidence: Evidence, kinds: dict[str, list[str]]) -> list[str]:
+    """A supplier's or a card's statement, which heads what it charged as anything but a debit."""
+    if kinds["debit"] or evidence.table.role == "orders":
+        return []
+    credits = [column for column in kinds["credit"] if column in evidence.values]
+    return _take_turns(evidence, kinds["amount"] + kinds["loose"], credits) or _sides(
+        evidence, "^charges?$", "^payments?$"
+    )
+
+
+def _take_turns(evidence: Evidence, out: list[str], back: list[str]) -> list[str]:
+    """The two columns, if there are just two and each row fills one."""
+    values = evidence.values
     if len(out) != 1 or len(back) != 1 or out == back:
         return []
     filled = [(values[column] != 0).fill_null(False) for column in out + back]
@@ -337,8 +353,11 @@ def _plain(evidence: Evidence, kinds: dict[str, list[str]]) -> list[str]:
 def _single(evidence: Evidence, candidates: list[str]) -> str:
     table = evidence.table
     distinct = [c for n, c in enumerate(candidates) if not any(evidence.same(c, o) for o in candidates[:n])]
-    if len(distinct) == 1:
-        return distinct[0]
+    distinct = (
+        [c for c in distinct if table.rows[c].str.contains("[1-9]").any()] if distinct[1:] else distinct
+    )
+    if len(distinct) <= 1:
+        return (distinct or candidates)[0]
     if home := in_report_currency(table, distinct):
         return home
     ids = [column for column, header in table.headers.items() if rank("id", header) == 0]
@@ -347,8 +366,15 @@ def _single(evidence: Evidence, candidates: list[str]) -> str:
         c for c in evidence.values if money_kind(table.headers[c]) == "tax" and evidence.values[c].abs().sum()
     ]
 
+    lines = [column for column in distinct if column not in totals]
+    if len(lines) == len(totals) == 1 and _lines_make_total(table, ids[0], lines, totals[0]):
+        return lines[0]
+    credits = [header for header in table.headers.values() if money_kind(header) == "credit"]
+
     def remedy(column: str) -> str:
         header = table.headers[column]
+        if money_kind(header) == "debit" and credits:
+            return _remedy(table, {"debit": header, "credit": credits[0]})
         if column in totals:
             return _remedy(table, {"id_total": header})
         for tax in taxes if totals else ():

@@ -19,7 +19,11 @@ PRICED_ROLES = ("id_total", "amount", "debit", "credit", "unit_price", "net")
 
 def find_columns(table: Table) -> dict[str, str]:
     """From each role to its column. What the user names is never second-guessed."""
-    named = {role: _named(table, role, header) for role, header in table.layout.columns.items() if header}
+    named = {
+        role: table.column(header, f"`columns` names {header!r} as the {role}")
+        for role, header in table.layout.columns.items()
+        if header
+    }
     columns: dict[str, str] = {str(role): column for role, column in named.items() if column}
     own = ("customer", "region") if table.role == "orders" else ("vendor", "category")
     refused = {role for role, header in table.layout.columns.items() if not header}
@@ -60,20 +64,18 @@ def _repeats_per_id(table: Table, columns: dict[str, str]) -> bool:
     )
 
 
+def end_column(table: Table, columns: dict[str, str]) -> str | None:
+    """Where the date is the start of a stretch of time, as in an advertising report, the column of its end."""
+    if "date" not in columns or "date" in table.layout.columns:
+        return None
+    start = fold(table.headers[columns["date"]])
+    ends = {re.sub(rf"\b{first}\b", last, start) for first, last in words.STARTS_AND_ENDS} - {start}
+    found = (column for column, header in table.headers.items() if fold(header) in ends)
+    return next((column for column in found if date_share(table.rows[column]) >= 0.5), None)
+
+
 def date_columns(table: Table) -> list[str]:
     return [column for column, header in table.headers.items() if re.search(words.DATE, fold(header))]
-
-
-def _named(table: Table, role: str, wanted: str) -> str | None:
-    for same in (str.strip, fold):
-        for column, header in table.headers.items():
-            if same(header) == same(wanted):
-                return column
-    if table.role == "previous_ledger":  # It inherits the ledger's names, and may be laid out otherwise.
-        return None
-    raise BadInputError(
-        f"`columns` names {wanted!r} as the {role}, but there is no such column. Name one of {table.listing()}."
-    )
 
 
 def _best(table: Table, role: str, free: list[str]) -> str | None:

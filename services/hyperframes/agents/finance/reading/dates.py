@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import cache
 from typing import Literal
@@ -11,7 +12,7 @@ import polars as pl
 from babel.dates import get_day_names, get_month_names
 
 from hyperframes.agents.finance.reading.table import Table
-from hyperframes.agents.finance.reading.vocabulary import fold
+from hyperframes.agents.finance.reading.vocabulary import YEAR_MONTH_DAY, fold
 from hyperframes.agents.finance.request import Order
 from hyperframes.sdk import BadInputError
 
@@ -116,6 +117,29 @@ def _proofs(readings: Mapping[str, tuple[date | None, date | None]]) -> dict[Ord
         order: [text for text, days in readings.items() if days[index] and not days[1 - index]]
         for index, order in enumerate(ORDERS)
     }
+
+
+def with_joined_date(table: Table) -> Table:
+    """Where year, month and day each have a column, that of the day is made to hold all three."""
+    parts = [
+        column
+        for name in YEAR_MONTH_DAY
+        for column, header in table.headers.items()
+        if re.fullmatch(name, fold(header)) and table.sample[column].str.contains(r"^\d{1,4}$").any()
+    ]
+    if (
+        len(parts) != 3
+        or table.layout.columns.get("date")
+        or not table.sample[parts[0]].str.contains(r"^\d{4}$").any()
+    ):
+        return table
+    year, month, day = parts
+    # A book states its year and month once, on the first line to which they apply.
+    date = pl.concat_str(pl.col(year, month).forward_fill(), day, separator="-")
+    header = f"Date ({', '.join(table.headers[part] for part in parts)})"
+    return replace(
+        table, rows=table.rows.with_columns(date.alias(day)), headers=table.headers | {day: header}
+    )
 
 
 def read_dates(table: Table, column: str, others: Iterable[str]) -> tuple[pl.Series, Order | None]:

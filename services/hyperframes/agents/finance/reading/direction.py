@@ -9,13 +9,18 @@ import re
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.kinds import AMOUNT, LIVE, MOST_NAMED, leave_out, remedy, type_columns
 from hyperframes.agents.finance.reading.numbers import rough_numbers
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
 MANY_CREDITS = 8  # Fewer may be all that a quiet month holds.
-STRAY_CREDITS = 10  # Credits that nothing explains are usual while the spend is over this many times as much.
-AMOUNT, LIVE = pl.col("original"), pl.col("reason").is_null()
+STRAY_CREDITS = 50  # Credits that nothing explains pass while the spend is over this many times as much.
+LARGE_CREDITS, SEVERAL = (
+    5,
+    3,
+)  # Likewise for several that come from those who were paid, and may be their payments.
+A_REFUND = f"{words.REFUND_WORD}|{words.REFUND_KIND}|^(?-i:PC|KG)$"
 
 
 def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
@@ -25,15 +30,20 @@ def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) 
     reverse = signs in ("reversed", "negative") if signs else _bills_are_negative(table, kinds, rows)
     if reverse:
         rows = rows.with_columns(-pl.col("original", "net", "tax"))
+    outlay = _negative_outlays(table, kinds, rows) if kinds is not None and not signs else pl.lit(False)
+    rows = rows.with_columns(outlay=outlay)
+    if rows["outlay"].any():
+        figures = pl.col("original", "net", "tax")
+        rows = rows.with_columns(figures * pl.when("outlay").then(-1).otherwise(1))
     if kinds is not None:
-        rows = _leave_out(rows, _settlements(table, kinds, rows), "transfer")
+        rows = leave_out(rows, _settlements(table, kinds, rows), "transfer")
     if not rows.select((LIVE & (AMOUNT < 0)).any()).item():
         return rows, reverse
-    rows = _leave_out(rows, _credits_saying(table, rows, words.TRANSFER), "transfer")
+    rows = leave_out(rows, _credits_saying(table, rows, words.TRANSFER), "transfer")
     if signs in ("positive", "negative"):
-        rows = _leave_out(rows, AMOUNT < 0, "other_side")
+        rows = leave_out(rows, AMOUNT < 0, "other_side")
     elif not signs and _has_in_and_out(table, columns):
-        rows = _leave_out(rows, _unexplained(table, rows), "other_side")
+        rows = leave_out(rows, _unexplained(table, rows), "other_side")
     elif not signs and not reverse:
         _refuse_doubt(table, columns, rows)
     return rows, reverse
@@ -56,10 +66,6 @@ def mostly_negative(amounts: pl.Series) -> bool:
     return (amounts < 0).sum() > 4 * (amounts > 0).sum()
 
 
-def _leave_out(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
-    return rows.with_columns(reason=pl.when(LIVE & which).then(pl.lit(reason)).otherwise("reason"))
-
-
 def _bills_are_negative(table: Table, kinds: pl.Series | None, rows: pl.DataFrame) -> bool:
     if table.layout.columns.keys() & {"debit", "credit"}:
         return False
@@ -70,6 +76,18 @@ def _bills_are_negative(table: Table, kinds: pl.Series | None, rows: pl.DataFram
     own = words.INCOME if table.role == "orders" else words.EXPENSE
     bills = kinds.str.contains(f"{words.BILL_KIND}|{own}") & rows["reason"].is_null()
     return mostly_negative(rows["original"].filter(bills))
+
+
+def _negative_outlays(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.Expr:
+    """A list of transactions signs each as its account sees it: a bill adds to debts, and a cheque drains the bank."""
+    negative = LIVE & (AMOUNT < 0)
+    outlays = negative & kinds.str.contains(words.OUTLAY_KIND).fill_null(False)
+    bills = (AMOUNT > 0) & kinds.str.contains(words.BILL_KIND)
+    if table.role == "orders" or not rows.select(outlays.any() & bills.any()).item():
+        return pl.lit(False)
+    from_the_bank = (negative & kinds.str.contains(words.AROUND_A_BILL)).any()
+    from_the_bank |= _credits_saying(table, rows, words.BANK_ACCOUNT)
+    return outlays & from_the_bank & ~_credits_saying(table, rows, words.REFUND_WORD)
 
 
 def _settlements(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.Expr:
@@ -93,10 +111,13 @@ def _credits_saying(table: Table, rows: pl.DataFrame, pattern: str) -> pl.Expr:
 
 
 def _unexplained(table: Table, rows: pl.DataFrame) -> pl.Expr:
-    """Money that came the other way, and is neither called a refund nor from someone who was paid."""
-    paid = rows.filter(LIVE & (AMOUNT > 0))["party"].drop_nulls().unique()
-    refund = pl.col("party").is_in(paid.implode()).fill_null(False)
-    return LIVE & (AMOUNT < 0) & ~refund & ~_credits_saying(table, rows, words.REFUND_WORD)
+    """Money that came the other way, and is neither called a refund nor from someone who was paid as much."""
+    credit, party = LIVE & (AMOUNT < 0), pl.col("party")
+    theirs = rows.lazy().filter(LIVE, party.is_in(party.filter(credit).implode()))
+    paid = theirs.group_by(party).agg(AMOUNT.sum()).filter(AMOUNT >= 0).collect()["party"]
+    income = pl.col("group").str.contains(f"(?i)^(?:{words.INCOME_HEADING})$").fill_null(False)
+    refund = party.is_in(paid.implode()).fill_null(False) & ~income
+    return credit & ~refund & ~_credits_saying(table, rows, A_REFUND)
 
 
 def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
@@ -119,43 +140,80 @@ def _moves_a_balance(table: Table, rows: pl.DataFrame, *, by: int) -> bool:
     )
 
 
-def _may_be_takings(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
-    """Whether the positive rows fill an account that the negative ones, which are no refunds, draw on."""
-    if "side" in columns:
-        bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
-        if (rows["original"].filter(bills) > 0).any():
-            return False
-    if _moves_a_balance(table, rows, by=1):
-        return bool(rows.select(_unexplained(table, rows).any()).item())
-    headers = map(words.fold, table.headers.values())
-    if table.role == "orders" or any(re.search(words.OF_PURCHASES, header) for header in headers):
+def _has_positive_bills(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
+    if "side" not in columns:
         return False
-    paid_out, positive = rows.select(
-        out=-AMOUNT.filter(_unexplained(table, rows)).sum(), up=AMOUNT.filter(LIVE & (AMOUNT > 0)).sum()
-    ).row(0)
-    return bool(paid_out * STRAY_CREDITS >= positive > 0)
+    bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
+    return bool((rows["original"].filter(bills) > 0).any())
+
+
+def _weighty_credits(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> pl.Series | None:
+    """The credits that may be receipts or repayments, if there are enough to matter."""
+    if table.role == "orders":
+        return None
+    positive = rows.select(AMOUNT.filter(LIVE & (AMOUNT > 0)).sum()).item()
+
+    def weigh(which: pl.Expr, share: int, fewest: int) -> pl.Series | None:
+        found = rows.select(which).to_series()
+        credits = rows["original"].filter(found)
+        return found if len(credits) >= fewest and -credits.sum() * share >= positive > 0 else None
+
+    large = weigh(LIVE & (AMOUNT < 0) & ~_credits_saying(table, rows, A_REFUND), LARGE_CREDITS, SEVERAL)
+    headers = {column: words.fold(header) for column, header in table.headers.items()}
+    of_purchases = any(re.search(words.OF_PURCHASES, header) for header in headers.values())
+    if large is not None or of_purchases or _has_positive_bills(table, columns, rows):
+        return large
+    # A statement names the merchant only in its description.
+    described = [table.rows[c] for c, header in headers.items() if re.search(words.DESCRIPTION, header)]
+    named = rows.with_columns(party=pl.coalesce("party", *described[:1]))
+    stray = named.select(_unexplained(table, named)).to_series()
+    return weigh(pl.lit(stray), STRAY_CREDITS, 1)
 
 
 def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
     amounts = rows["original"].filter(rows["reason"].is_null())
     total, credits, debits = amounts.sum(), (amounts < 0).sum(), (amounts > 0).sum()
-    named = table.layout.columns.keys() & {"debit", "credit", "side"}
-    if {"debit", "credit"} <= columns.keys():
+
+    def fills_an_account(by: int) -> bool:
+        return _moves_a_balance(table, rows, by=by) and rows.select(_unexplained(table, rows).any()).item()
+
+    if {"debit", "credit"} <= columns.keys() or rows["negated"].any():
         # A bank's balance falls with each debit, and an expense account's does not.
-        income = _moves_a_balance(table, rows, by=-1) and rows.select(_unexplained(table, rows).any()).item()
-        doubt = not named and (total <= 0 or income)
-    elif rows["negated"].any():
-        doubt = not named and total <= 0
+        named = table.layout.columns.keys() & {"debit", "credit", "side"}
+        doubt = not named and (total <= 0 or fills_an_account(by=-1))
     else:
         headers = " ".join(map(words.fold, table.headers.values()))
         statement = "side" in columns or re.search(f"{words.BALANCE}|{words.OF_AN_ACCOUNT}", headers)
         outnumbered = credits > debits and (credits >= MANY_CREDITS or (statement and credits > 1))
-        doubt = bool(outnumbered or (total == 0 and credits > 1)) or _may_be_takings(table, columns, rows)
-    if doubt:
-        raise _which_way(table, columns, amounts)
+        doubt = bool(outnumbered or (total == 0 and credits > 1))
+        doubt = doubt or (not _has_positive_bills(table, columns, rows) and fills_an_account(by=1))
+    weighty = _weighty_credits(table, columns, rows)
+    if doubt or weighty is not None:
+        raise BadInputError(_which_way(table, columns, amounts) + _by_kind(table, columns, rows, weighty))
 
 
-def _which_way(table: Table, columns: dict[str, str], amounts: pl.Series) -> BadInputError:
+def _by_kind(table: Table, columns: dict[str, str], rows: pl.DataFrame, weighty: pl.Series | None) -> str:
+    """Where no side alone is the spend: a journal's other accounts, or the type of some of the credits."""
+    found: dict[str, pl.Series] = {}
+    if "category" in columns and table.role != "orders":
+        accounts = table.rows[columns["category"]].drop_nulls().unique(maintain_order=True)
+        if not (other := accounts.str.contains(words.BALANCE_SHEET)).all():
+            found[columns["category"]] = accounts.filter(other)
+    credits, debits = rows.select(down=(LIVE & (AMOUNT < 0)).sum(), up=(LIVE & (AMOUNT > 0)).sum()).row(0)
+    some_of_few = weighty is not None and weighty.sum() < credits < debits
+    for column in type_columns(table, columns) if some_of_few else ():
+        cells = table.rows[column]
+        kinds = cells.filter(cells.is_not_null() & weighty).unique(maintain_order=True)
+        found[column] = kinds.filter(~kinds.is_in(cells.filter(rows["original"] > 0).implode()))
+    for column, kinds in found.items():
+        if 0 < len(kinds) <= MOST_NAMED:
+            return (
+                f" Or leave kinds of row out, as with {remedy(table, 'leave_out', column, kinds.to_list())}."
+            )
+    return ""
+
+
+def _which_way(table: Table, columns: dict[str, str], amounts: pl.Series) -> str:
     up, down = amounts.filter(amounts > 0), -amounts.filter(amounts < 0)
     names = ["positive amounts", "negative amounts"]
     if {"debit", "credit"} <= columns.keys():
@@ -167,7 +225,7 @@ def _which_way(table: Table, columns: dict[str, str], amounts: pl.Series) -> Bad
         "as_written": f"for the first less the second ({amounts.sum():.2f})",
         "reversed": f"for the second less the first ({-amounts.sum():.2f})",
     }
-    return BadInputError(
+    return (
         f"it is unclear which rows are the {'revenue' if table.role == 'orders' else 'spend'}: it has "
         f"{len(up)} {names[0]} and {len(down)} {names[1]}, as a bank statement or a journal does. Add "
         + ", or ".join(f"{table.option('signs', name)} {effect}" for name, effect in choices.items())

@@ -15,11 +15,12 @@ from hyperframes.agents.finance.reading.amounts import (
     Amounts,
     read_amounts,
 )
-from hyperframes.agents.finance.reading.columns import date_columns, find_columns
-from hyperframes.agents.finance.reading.dates import read_dates
+from hyperframes.agents.finance.reading.columns import date_columns, end_column, find_columns
+from hyperframes.agents.finance.reading.dates import read_dates, with_joined_date
 from hyperframes.agents.finance.reading.direction import other_side, settle_direction
+from hyperframes.agents.finance.reading.kinds import refuse_doubted_kinds, without_unwanted
 from hyperframes.agents.finance.reading.numbers import Mark
-from hyperframes.agents.finance.reading.sections import refuse_income_category, settle_sections
+from hyperframes.agents.finance.reading.sections import settle_sections
 from hyperframes.agents.finance.reading.table import Table, find_table, is_header, which_sheet
 from hyperframes.agents.finance.reading.totals import Mismatch, find_totals
 from hyperframes.agents.finance.reading.voids import find_voided
@@ -44,7 +45,8 @@ class Ledger:
     """One row per source line.
 
     `rows` has `sheet`, `line`, `date`, `id`, `party` (vendor or customer), `group` (category or region),
-    `campaign`, the columns of `Amounts`, `negated`, `repeat`, and `reason`, which is null if the row counts.
+    `campaign`, the columns of `Amounts`, `negated`, `outlay`, `repeat`, and `reason`, which is null if the row counts.
+    If each row covers a stretch of time, `date` is its first day and `until` its last.
     """
 
     upload: Upload
@@ -73,15 +75,16 @@ class Ledger:
 def read_ledger(upload: Upload, layout: Layout, currency: str | None) -> Ledger:
     table = replace(find_table(read_grids(upload.path), upload.role, layout), currency=currency)
     table, headings = _without_repeated_headers(table)
+    table = with_joined_date(table)
     columns = find_columns(table)
     amounts = read_amounts(table, columns)
     rows, order = _typed(table, columns, amounts)
     totals = find_totals(rows, _text_cells(table, columns))
     rows = rows.with_columns(totals.reasons)
     _check(table, columns, rows)
-    rows = settle_sections(table, columns, rows)
+    rows = without_unwanted(table, settle_sections(table, columns, rows))
     rows, signs_reversed = settle_direction(table, columns, rows)
-    refuse_income_category(table, rows)
+    refuse_doubted_kinds(table, columns, rows)
     used = {
         role: table.headers[column] for role, column in columns.items() if role not in (*MORE_TAXES, *CHARGES)
     }
@@ -151,6 +154,8 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
         other_side=other_side(table, columns),
         repeat=~table.rows.select(list(table.headers)).hash_rows().is_first_distinct(),
     ).hstack(amounts.rows)
+    if end := end_column(table, columns):
+        rows = rows.with_columns(until=read_dates(table, end, [columns["date"]])[0])
     rows = rows.with_columns(voided=find_voided(table, columns, rows))
     rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "other_side", "filled")
     if "id_total" in columns:

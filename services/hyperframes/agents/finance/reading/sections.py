@@ -49,19 +49,6 @@ def settle_sections(table: Table, columns: dict[str, str], rows: pl.DataFrame) -
     return _with_group_vendors(table, columns, rows)
 
 
-def refuse_income_category(table: Table, rows: pl.DataFrame) -> None:
-    """Beside other categories, positive rows in one called income may be takings, or what a department spent."""
-    if table.role == "orders" or table.layout.signs or "side" in table.layout.columns:
-        return
-    groups = rows.select(pl.col("group").filter(LIVE & (pl.col("original") > 0))).to_series()
-    groups = groups.drop_nulls().unique(maintain_order=True)
-    income = groups.filter(groups.str.contains(f"(?i)^(?:{words.INCOME_HEADING})$"))
-    if groups.str.contains("(?i)^capital").any():  # Public bodies tell revenue spend from capital spend.
-        income = income.filter(~income.str.contains("(?i)^revenue$"))
-    if 0 < len(income) < len(groups):
-        raise _which_rows(table, income[0], "may be income or spend", "remove them from the file")
-
-
 def _marks(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """The headings and labelled totals, each with its `text` and the number of payments `above` it."""
     places = rows["reason"].is_in(["text", "total", "unclear_total"]).fill_null(False).arg_true()

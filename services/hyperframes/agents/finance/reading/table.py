@@ -62,6 +62,16 @@ class Table:
     def option(self, name: str, value: object) -> str:
         return option(self.role, name, value)
 
+    def column(self, wanted: str, naming: str) -> str | None:
+        """The column under a header that the request names. `naming` says where, for the refusal."""
+        for same in (str.strip, fold):
+            for column, header in self.headers.items():
+                if same(header) == same(wanted):
+                    return column
+        if self.role == "previous_ledger":  # It inherits the ledger's names, and may be laid out otherwise.
+            return None
+        raise BadInputError(f"{naming}, but there is no such column. Name one of {self.listing()}.")
+
     def listing(self) -> str:
         return ", ".join(repr(header[:60]) for header in list(self.headers.values())[:40])
 

@@ -51,6 +51,11 @@ POSTED = r"transaction|\btrans?\b|\btxn\b|post|book|buchung|boek|comptab|contab|
 NOT_THE_DATE = (
     r"due|fallig|echeance|vencim|scadenza|verval|forfall|termin|到期|birth|expir|updat|modif|\bend\b"
 )
+STARTS_AND_ENDS = (("starts", "ends"), ("start", "end"), ("start", "stop"), ("from", "to"), ("von", "bis"))
+YEAR_MONTH_DAY = ("year|jahr|annee|ano|年度?", "month|monat|mois|mes|月份?", "day|tag|jour|dia|日")
+DESCRIPTION = (
+    r"description|details|narrative|beschreibung|buchungstext|libelle|concepto|descrizione|omschrijving|摘要"
+)
 
 # Narrow, for "account deleted" and "failed attempts" say nothing of the row.
 GONE = (
@@ -65,7 +70,7 @@ CURRENCY = (
     r"currenc|\b(ccy|l? ?curr|cur|crcy|waers|devise|monnaie|moneda|divisa|moeda|valuta|munt|waluta|mena|wkz)\b|"
     r"wa?e?hrung|币种|币别|货币|幣別|幣種|貨幣"
 )
-NOT_A_CURRENCY = rf"{AMOUNT}|{RATE}|\bvalue\b"
+NOT_A_CURRENCY = rf"{AMOUNT}|{RATE}|\b(value|fee)\b"
 # What tells apart a file's two amounts, and their two currency columns.
 CURRENCY_QUALITIES = (
     ("home", r"\b(base|basis|local|home|reporting|functional|company|lc|lcy|l ?curr|converted|equivalent)\b|"
@@ -297,20 +302,48 @@ CHARGE = (
 )
 NEITHER_WAY = r"^(?:不计收支|中性交易|/)$"
 REFUND_WORD = (
-    r"(?i)refund|return|rebate|revers|credit note|erstatt|storno|retour|rembours|reembols|rimbors|退[款货]"
+    r"(?i)refund|return|rebate|revers|credit note|erstatt|storno|retour|rembours|reembols|rimbors|退[款货]|"
+    r"discount|cash ?back|adjustment|correction|promotional credit|冲销|红冲|冲回"
 )
 # Document types. The capitals are SAP's and Sage's.
 BILL_KIND = (
     r"(?i)^(?:(?:vendor |supplier |purchase |payable )?(?:invoice|bill)|sale|(?:eingangs)?rechnung|factu(?:re|ra|ur)|"
     r"fatt?ura|faktura|发票|应付单|(?-i:KR|RE|PI))$"
 )
-PAYMENT_KIND = r"(?i)^(?:payment|zahlung|paiement|r[eè]glement|pago|pagamento|betaling|付款单?|(?-i:PP|PA))$"
+OUTLAY_KIND = r"(?i)^(?:che(?:ck|que)|(?:cash )?expense)$"
+BANK_ACCOUNT = r"(?i)\bchecking\b|current account|^bank(?: account)?$"
+PAYMENT_KIND = (
+    r"(?i)^(?:payment(?: ?[-(:].*| received.*)?|zahlung|paiement|r[eè]glement|pago|pagamento|betaling|付款单?|"
+    r"(?-i:PP|PA))$"
+)
 AROUND_A_BILL = (
     r"(?i)^(?:(?:bill|vendor|supplier|payable) (?:payment|pmt).*|purchase order|estimate|quote|(?-i:KZ|ZP))$"
 )
 TRANSFER = (
-    r"(?i)payment\W+(?:received\W+)?thank you|autopay payment|closing entry|"
+    r"(?i)payment\W+(?:received\W+)?thank you|autopay (?:payment|py?mt)|auto-pmt|^credit card payment$|"
+    r"zahlung.{0,20}erhalten|paiement re[cç]u|pago recibido|pagamento ricevuto|closing entry|"
     r"结转.{0,6}(?:损益|利润)|期间损益结转|信用卡还款"
+)
+MAYBE_NOT_SPEND = (
+    r"(?i)^(?:(?:sales|customer|receivable) (?:invoice|receipt|payment|deposit|credit(?: note| memo)?)|"
+    r"(?:bank )?deposit|receive money|ausgangsrechnung|credit card payment|top[ _-]?up|exchange|"
+    r"(?:pot|internal|savings|account|own account) transfer|umbuchung)$"
+)
+# What a type column must hold to be QuickBooks' or Sage's, and which of its types are then the customers'.
+SALES_BESIDE = (
+    (
+        ("(?i)^bill$", "(?i)^(?:invoice$|bill payment)"),
+        "^(?:invoice|payment|credit memo|transfer|journal(?: entry)?)$",
+    ),
+    (("^(?:PI|BP)$",), "^(?-i:S[IRCAD]|[BCV]R|J[DC])$"),
+)
+PURCHASE_KIND = (
+    r"(?i)^(?:bill(?: payment.*)?|(?:vendor|supplier|purchase|payable) (?:invoice|bill|credit.*)|"
+    r"(?-i:P[ICPA]))$"
+)
+BALANCE_SHEET = (
+    r"(?i)\b(?:payables?|receivables?|creditors|debtors|accruals|verbindlichkeiten|forderungen|kasse)\b|"
+    rf"{BANK_ACCOUNT}|^(?:petty )?cash$|应付|应收|银行存款|库存现金"
 )
 PLACEHOLDER = r"(?i)^(?:[\W_]*|n/?a|null|none|nan|nil)$"
 

@@ -1,0 +1,96 @@
+"""Rows of a kind that the request leaves out, and the question about kinds that may not belong.
+
+A type, a status or a category can show that a row may be a sale or a move between own accounts, and seldom proves it:
+a deposit is also what a venue is paid. So the run asks, and `leave_out` or `keep` answers.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.table import Table
+from hyperframes.sdk import BadInputError
+
+AMOUNT, LIVE = pl.col("original"), pl.col("reason").is_null()
+MOST_NAMED = 12
+
+
+def leave_out(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
+    return rows.with_columns(reason=pl.when(LIVE & which).then(pl.lit(reason)).otherwise("reason"))
+
+
+def without_unwanted(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """A row whose amount or date cannot be read does no harm if it was not wanted anyway."""
+    if not table.layout.leave_out:
+        return rows
+    unread = pl.col("reason").str.contains("^(amount|date)_").fill_null(True)
+    unwanted = unread & _listed(table, "leave_out", table.layout.leave_out)
+    return rows.with_columns(reason=pl.when(unwanted).then(pl.lit("left_out")).otherwise("reason"))
+
+
+def refuse_doubted_kinds(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
+    """Asks if rows that would add to the total are of a doubted kind, and others are not."""
+    if table.layout.columns.get("side", "") is None:
+        return
+    kept = _listed(table, "keep", table.layout.keep)
+    for column, pattern in _doubts(table, columns, rows):
+        cells = table.rows[column]
+        if not (found := cells.str.contains(pattern).fill_null(False)).any():
+            continue
+        doubted = LIVE & pl.lit(found) & ~kept
+        adds, others, mask = AMOUNT > 0, LIVE & ~pl.lit(found), rows.select(doubted).to_series()
+        if rows.select((doubted & adds).any() & (others & adds).any()).item():
+            kinds = cells.filter(mask).unique(maintain_order=True).head(MOST_NAMED).to_list()
+            raise BadInputError(
+                f"{mask.sum()} row(s), worth {rows['original'].filter(mask).sum():.2f}, have "
+                f"{' or '.join(map(repr, kinds))} under {table.headers[column]!r}, and may not be "
+                f"{'revenue' if table.role == 'orders' else 'spend'}. Add {remedy(table, 'leave_out', column, kinds)} "
+                f"to the input to leave them out, or {remedy(table, 'keep', column, kinds)} to count them."
+            )
+
+
+def remedy(table: Table, option: str, column: str, kinds: list[str]) -> str:
+    """The option as it was given, with these kinds added."""
+    given, header = getattr(table.layout, option), table.headers[column]
+    return table.option(option, given | {header: [*given.get(header, ()), *kinds]})
+
+
+def type_columns(table: Table, columns: dict[str, str]) -> list[str]:
+    typed = [column for column, header in table.headers.items() if words.rank("side", header) is not None]
+    return list(dict.fromkeys([*filter(None, [columns.get("side")]), *typed]))
+
+
+def _doubts(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """Each column that may tell, and the pattern of its doubted cells."""
+    for column in type_columns(table, columns):
+        if table.role == "orders":
+            yield column, words.PURCHASE_KIND
+            continue
+        kinds = table.rows[column].drop_nulls().unique()
+        beside = (
+            doubted
+            for signs, doubted in words.SALES_BESIDE
+            if all(kinds.str.contains(sign).any() for sign in signs)
+        )
+        yield column, "|".join([words.MAYBE_NOT_SPEND, *beside])
+    if table.role == "orders":
+        return
+    if "status" in columns and not rows.select((LIVE & (AMOUNT < 0)).any()).item():
+        yield columns["status"], words.REFUNDED  # By the supplier, or to the employee who had paid.
+    if "category" in columns:
+        income = f"(?i)^(?:{words.INCOME_HEADING})$"
+        groups = table.rows[columns["category"]].drop_nulls().unique()
+        if groups.str.contains("(?i)^capital").any():  # Public bodies tell revenue spend from capital spend.
+            income = income.replace("revenues?", "revenues")
+        yield columns["category"], income
+
+
+def _listed(table: Table, option: str, listed: Mapping[str, list[str]]) -> pl.Expr:
+    """The rows that have one of these values under its header, in any letter case."""
+    found = pl.lit(False)
+    for header, values in listed.items():
+        if column := table.column(header, f"`{option}` names {header!r}"):
+            wanted = [value.strip().lower() for value in values]
+            found |= pl.lit(table.rows[column].str.to_lowercase().fill_null("").is_in(wanted))
+    return found
