@@ -48,7 +48,11 @@ class Retention:
             after = roots[-1].time, roots[-1].position
             contexts = {header.about or header.context_id for header in await self._eraser.headers(roots)}
             quiet = [each for each in contexts if all(row.time < before for row in self._index.family(each))]
-            await self._eraser.erase(quiet, {"reason": "retention", "retention_ms": self._keep_ms})
+            try:
+                await self._eraser.erase(quiet, {"reason": "retention", "retention_ms": self._keep_ms})
+            except HyperFramesError as error:
+                if error.code != "erasure_pending":  # That one goes on by itself.
+                    raise
 
     async def _unused_uploads(self, before: int) -> None:
         """An upload that a context holds goes with that context. These are the others."""
