@@ -48,6 +48,9 @@ def decide(definition: Definition, tree: Tree, given: Input, world: World, effec
     """A `Control` that is refused raises its reason and changes nothing."""
     m = Machine(definition, tree, world, effects, KINDS)
     known = len(effects.events)
+    # The ledger cannot replay what the clock or the shell set off, so a tree that was due may have got further.
+    if world.replayed_at and tree.progress.due <= world.replayed_at + RESEND_MS:
+        tree.progress.replayed = True
     _apply(m, given)
     flow.settle(m)
     if tree.progress.replayed:

@@ -42,7 +42,7 @@ class _ForgetQuery(Struct):
 async def main(node: Node) -> None:
     store = Store(connect(node.settings), node.partitions, node.instance)
     project, heartbeats, partitions = node.project, Heartbeats(node), Partitions(node, store)
-    desk = Desk(store, lambda: World(now(), project.current, heartbeats.silent), node.log)
+    desk = Desk(store, lambda: World(now(), project.current, heartbeats.silent, store.replayed_at), node.log)
     queries, timers = Queries(store, Ledger(node), heartbeats), Timers(desk, partitions)
     intake = Intake(node, desk, Controls(node, desk, queries), partitions.open.__contains__)
     consumer = Consumer(node, intake.take, _MESSAGES_HELD)

@@ -6,7 +6,7 @@ g:<tree>   tombstone of an archived tree: its generation
 d:<hash>   a definition
 due        sorted set of trees, by when each next needs attention
 index      sorted set of live runs and open tasks (see core.listings)
-low        the server's replication id, and the ledger sequence up to which all is committed here
+low        the server's replication id, the ledger sequence up to which all is committed here, the last replay's time
 """
 
 import heapq
@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, cast
 from redis.asyncio import Redis
 
 from hyperframes.protocol import ids, wire
+from hyperframes.sdk.bus import now
 from hyperframes.sdk.redis_link import OUTAGE as OUTAGE
 
 TOMBSTONE_SECONDS = 150
@@ -46,13 +47,16 @@ return found
 """
 _LOW_WATER = """
 local server = string.match(redis.call('INFO', 'replication'), 'master_replid:(%w+)')
-local known = redis.call('HMGET', KEYS[1], 'server', 'sequence')
-if (known[1] == server or ARGV[2] == server) and (known[1] ~= server or known[2] ~= ARGV[1]) then
-  redis.call('HSET', KEYS[1], 'server', server, 'sequence', ARGV[1])
-elseif known[1] ~= server then
-  return {server, known[2] or '0'}
+local known = redis.call('HMGET', KEYS[1], 'server', 'sequence', 'replayed')
+local replayed = known[3] or '0'
+if known[1] ~= server then
+  if ARGV[2] ~= server then return {replayed, server, known[2] or '0'} end
+  if known[1] then replayed = ARGV[3] end
 end
-return {}
+if known[1] ~= server or known[2] ~= ARGV[1] then
+  redis.call('HSET', KEYS[1], 'server', server, 'sequence', ARGV[1], 'replayed', replayed)
+end
+return {replayed}
 """
 
 
@@ -83,6 +87,8 @@ class Store:
     def __init__(self, redis: Redis, partitions: int, instance: str) -> None:
         self.redis: Any = redis
         self.partitions, self.instance = partitions, instance
+        self.replayed_at = 0
+        """The latest of the partitions' replays, known for each before it opens."""
         self._prefixes = [f"hf:engine:{{{partition}}}:" for partition in range(partitions)]
         # Nobody else loads this text, so a server that does not know it is not the one that we last spoke to.
         self._commit = f"{files('hyperframes.engine').joinpath('commit.lua').read_text()}-- {instance}"
@@ -170,7 +176,9 @@ class Store:
 
     async def low_water(self, partition: int, acked: int, replayed_on: str = "") -> Gap | None:
         """Raise the mark to `acked`, unless the server has changed and the gap has not been replayed on it."""
-        gap = await self.redis.eval(_LOW_WATER, 1, self._prefixes[partition] + "low", acked, replayed_on)
+        key = self._prefixes[partition] + "low"
+        replayed_at, *gap = await self.redis.eval(_LOW_WATER, 1, key, acked, replayed_on, now())
+        self.replayed_at = max(self.replayed_at, int(replayed_at))
         return Gap(gap[0].decode(), int(gap[1])) if gap else None
 
     async def attend(self, absent_after_ms: int) -> list[str]:

@@ -8,8 +8,10 @@ from itertools import pairwise
 
 import pytest
 
+from hyperframes.protocol import ids
+from hyperframes.provisioner.streams import DEFAULT_PARTITIONS
 from hyperframes.sdk.stack import Stack
-from tests.integration.engine.office import Person, project, roster, work, write_workflows
+from tests.integration.engine.office import Person, project, redis_of, roster, work, write_workflows
 from tests.projects import eventually
 from tests.unit.engine.rig import each, event, flow, human
 
@@ -22,6 +24,7 @@ WORKFLOWS = [
         output="${draft}",
     ),
     flow({"id": "t", "type": "TIMER", "duration": "1s"}, work("after"), id="timed"),
+    flow({"id": "t", "type": "TIMER", "duration": "4s"}, work("after", {"seconds": 1}), id="later"),
     flow(
         work("a"),
         each("all", [10, 20, 30], work("one", {"n": "${item}", "seconds": 0.3})),
@@ -141,3 +144,21 @@ def test_commits_that_redis_lost_are_replayed_from_the_ledger(stack, ana, tmp_pa
         eventually(lambda: ana.http.get(f"/v1/tasks/{task['confirmId']}").status_code == 200)  # noqa: B023 - called at once
         assert (ana.decide(task), ana.output(run), len(ana.calls(run))) == (200, [3, "went", "fine"], 3)
     assert (ana.output(ended)["n"], len(ana.calls(ended))) == (32, 5)
+
+
+def test_a_task_that_a_lost_commit_sent_on_a_timer_is_not_waited_for_in_vain(stack, ana, tmp_path):
+    data = stack.settings.state / "data" / "redis"
+    run = ana.start("later")
+    time.sleep(2.5)  # Past the low-water mark, so that the replay holds no frame of this run.
+    shutil.copytree(data, tmp_path / "replica")
+    eventually(lambda: ana.calls(run))
+    with stack.held_down("engine"):
+        with stack.replacing("redis"):
+            stack.kill("redis")
+            shutil.rmtree(data)
+            shutil.copytree(tmp_path / "replica", data)
+        eventually(lambda: any(each.name == "redis" and each.ready for each in stack.status().services))
+        with redis_of(stack) as redis:  # As if other timers came first, so that the reply beats this one.
+            due = f"hf:engine:{{{ids.partition(run, DEFAULT_PARTITIONS)}}}:due"
+            assert redis.zadd(due, {run: int(time.time() + 5) * 1000}, xx=True, ch=True) == 1
+    assert (ana.output(run)["n"], len(ana.calls(run))) == (1, 1)

@@ -95,7 +95,7 @@ class Rig:
         known = workflows(*sources)
         assert [found for found in check_workflows(known, team()) if found.severity == "error"] == []
         self.definition = Definition.parse(Definition(next(iter(known)), known).source)
-        self.now, self.silent = START, set()
+        self.now, self.silent, self.replayed_at = START, set(), 0
         self.rows, self.index, self.log = {}, set(), []
         self.outbox, self.sent, self.stops, self.recalls, self.notes = [], [], [], [], []
         self.confirmed, self.archived, self.frames = {}, False, itertools.count()
@@ -107,7 +107,9 @@ class Rig:
 
     def commit(self, given):
         effects = Effects()
-        decide(self.definition, self.tree, given, World(self.now, team(), self.silent), effects)
+        decide(
+            self.definition, self.tree, given, World(self.now, team(), self.silent, self.replayed_at), effects
+        )
         for name, row in self.tree.take_changes().items():
             self.rows.pop(name, None) if row is None else self.rows.update({name: wire.pack(row)})
         self.index = {name for name in self.index | set(effects.listings) if effects.listings.get(name, True)}

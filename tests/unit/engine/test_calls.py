@@ -168,3 +168,10 @@ def test_a_run_that_needs_rescuing_says_so_on_its_channel():
     rig = Rig(flow(bump("a")), notify="chat")
     rig.feed(failure_of(rig.outbox.pop(), "outcome_unknown", retryable=False))
     assert rig.payloads[-1]["data"]["confirmId"] == rig.task.confirm_id
+
+
+@pytest.mark.parametrize(("due", "suspect"), [("1m", True), ("1h", False)])
+def test_a_run_that_fell_due_before_a_failover_was_made_good_looks_its_replies_up(due, suspect):
+    rig = Rig(flow({"id": "t", "type": "TIMER", "duration": due}, bump("a"))).wait("10s")
+    rig.replayed_at = rig.now + 120_000
+    assert (len(rig.wait(due).sent), rig.tree.progress.replayed) == (1, suspect)

@@ -19,6 +19,8 @@ class World(Struct, frozen=True):
     team: Team
     silent: Container[str] = ()
     """The agents whose heartbeats have stopped."""
+    replayed_at: int = 0
+    """When the store was last made good after it may have lost commits."""
 
 
 class Begin(Struct):
