@@ -71,6 +71,33 @@ LEDGERS = {
         "70.00",
         "negative_rows",
     ),
+    "a receipt that mentions a discount": (
+        "Date,Details,Paid out,Paid in\n2024-03-01,Acme,100,\n2024-03-20,Invoice 4 less 2% discount,,49\n",
+        "100.00",
+        "other_side_rows",
+    ),
+    "a refund by the method of every payment": (
+        "Date,Vendor,Method,Amount\n2024-03-01,Acme,Credit card payment,100\n2024-03-20,Acme,Credit card payment,-30\n",
+        "70.00",
+        "negative_rows",
+    ),
+    "a refund to the account that pays the expenses": (
+        "Date,Type,Vendor,Split,Amount\n2024-03-01,Bill,Acme,Payables,100\n2024-03-02,Expense,Bolt,Checking,80\n"
+        "2024-03-20,Expense,Bolt,Checking,-15\n",
+        "165.00",
+        "negative_rows",
+    ),
+    "a credit within its category": (
+        "Date,Category,Amount\n2024-03-01,Rent,100\n2024-03-02,Travel,80\n2024-03-20,Travel,-15\n",
+        "165.00",
+        "negative_rows",
+    ),
+    "a payment app's refund, marked as income": (
+        "交易时间,交易类型,交易对方,收/支,金额\n2024-03-01,商户消费,甲公司,支出,100\n2024-03-02,甲公司-退款,甲公司,收入,30\n"
+        "2024-03-20,转账,乙公司,收入,900\n",
+        "70.00",
+        "other_side_rows",
+    ),
     "of which": (
         "Date,Vendor,Amount\n2024-03-01,Acme,100\n,of which freight,15\n2024-03-20,Bolt,40\n",
         "140.00",

@@ -68,6 +68,16 @@ ASKED = {
         '"leave_out"',
         "100.00",
     ),
+    "one payment on a supplier's statement": (
+        "Date,Supplier,Charges,Payments\n2024-03-01,Acme,100.00,\n2024-03-20,Acme,,60.00\n",
+        '"signs": "positive"',
+        "100.00",
+    ),
+    "lines that name both their accounts": (
+        "Datum,Betrag,Sollkonto,Habenkonto\n01.03.2024,100,4600,1200\n20.03.2024,900,1200,8400\n",
+        '"leave_out"',
+        "100.00",
+    ),
     "gross beside debit and credit": (
         "Date,Debit,Credit,Gross\n2024-03-01,100.00,0,120.00\n2024-03-02,50.00,0,60.00\n2024-03-20,0,2.00,-2.40\n",
         '"columns": {"debit"',
@@ -120,6 +130,16 @@ def test_a_row_that_covers_more_than_the_period_is_not_counted_into_it(analyse):
     with pytest.raises(BadInputError, match="line 2 covers 2024-04-01 to 2024-06-30") as question:
         analyse(text, period="2024-04")
     assert analyse(text, period="2024-04", **answer(question.value, '"columns"')).spend.total == "300.00"
+
+
+def test_a_stretch_may_end_at_the_midnight_after_the_period(analyse):
+    text = "Usage start date,Usage end date,Cost\n2024-05-31T00:00:00Z,2024-06-01T00:00:00Z,3.50\n"
+    assert analyse(text, period="2024-05").spend.total == "3.50"
+
+
+def test_an_account_may_be_left_out_by_its_number(analyse):
+    text = "Date,Account,Amount\n2024-03-01,4013,10\n2024-03-20,4020,5\n"
+    assert analyse(text, leave_out={"Account": [4013]}).spend.total == "5.00"
 
 
 @pytest.mark.parametrize("header", ["年,月,日,金额", "Year,Month,Day,Amount"])

@@ -37,7 +37,7 @@ def _lower(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int) else value
 
 
 def _or_empty(value: Any) -> Any:
@@ -69,7 +69,8 @@ Currency = Annotated[Code, AfterValidator(_known)]
 Rate = Annotated[Decimal, Field(gt=0, lt=10**9)]
 Rates = Annotated[Rate | dict[str, Rate], WrapValidator(_one_complaint)]
 Name = Annotated[str, Field(max_length=200)]
-Values = Annotated[list[str], Field(max_length=10_000), BeforeValidator(_listed)]
+Cell = Annotated[str, Field(coerce_numbers_to_str=True)]
+Values = Annotated[list[Cell], Field(max_length=10_000), BeforeValidator(_listed)]
 ValuesByHeader = Annotated[dict[str, Values], Tidied]
 
 

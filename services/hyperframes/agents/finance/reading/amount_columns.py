@@ -160,7 +160,7 @@ def _costs_and_credits(evidence: Evidence, kinds: dict[str, list[str]]) -> list[
     """A supplier's or a card's statement, which heads what it charged as anything but a debit."""
     if kinds["debit"] or evidence.table.role == "orders":
         return []
-    credits = [column for column in kinds["credit"] if column in evidence.values]
+    credits = [c for c in evidence.values if fold(evidence.table.headers[c]) in ("credit", "credits")]
     return _take_turns(evidence, kinds["amount"] + kinds["loose"], credits) or _sides(
         evidence, "^charges?$", "^payments?$"
     )

@@ -75,7 +75,7 @@ def end_column(table: Table, columns: dict[str, str]) -> str | None:
 
 
 def date_columns(table: Table) -> list[str]:
-    return [column for column, header in table.headers.items() if re.search(words.DATE, fold(header))]
+    return table.headed(words.DATE)
 
 
 def _best(table: Table, role: str, free: list[str]) -> str | None:

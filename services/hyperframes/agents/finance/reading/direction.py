@@ -9,18 +9,20 @@ import re
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.credits import (
+    credits_saying,
+    has_positive_bills,
+    moves_a_balance,
+    only_credits_say,
+    saying,
+    unexplained,
+    weighty_credits,
+)
 from hyperframes.agents.finance.reading.kinds import AMOUNT, LIVE, MOST_NAMED, leave_out, remedy, type_columns
-from hyperframes.agents.finance.reading.numbers import rough_numbers
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
 MANY_CREDITS = 8  # Fewer may be all that a quiet month holds.
-STRAY_CREDITS = 50  # Credits that nothing explains pass while the spend is over this many times as much.
-LARGE_CREDITS, SEVERAL = (
-    5,
-    3,
-)  # Likewise for several that come from those who were paid, and may be their payments.
-A_REFUND = f"{words.REFUND_WORD}|{words.REFUND_KIND}|^(?-i:PC|KG)$"
 
 
 def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
@@ -37,13 +39,14 @@ def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) 
         rows = rows.with_columns(figures * pl.when("outlay").then(-1).otherwise(1))
     if kinds is not None:
         rows = leave_out(rows, _settlements(table, kinds, rows), "transfer")
+        rows = _with_refunds_among_income(table, rows)
     if not rows.select((LIVE & (AMOUNT < 0)).any()).item():
         return rows, reverse
-    rows = leave_out(rows, _credits_saying(table, rows, words.TRANSFER), "transfer")
+    rows = leave_out(rows, only_credits_say(table, rows, words.TRANSFER), "transfer")
     if signs in ("positive", "negative"):
         rows = leave_out(rows, AMOUNT < 0, "other_side")
     elif not signs and _has_in_and_out(table, columns):
-        rows = leave_out(rows, _unexplained(table, rows), "other_side")
+        rows = leave_out(rows, unexplained(table, rows), "other_side")
     elif not signs and not reverse:
         _refuse_doubt(table, columns, rows)
     return rows, reverse
@@ -86,8 +89,8 @@ def _negative_outlays(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.
     if table.role == "orders" or not rows.select(outlays.any() & bills.any()).item():
         return pl.lit(False)
     from_the_bank = (negative & kinds.str.contains(words.AROUND_A_BILL)).any()
-    from_the_bank |= _credits_saying(table, rows, words.BANK_ACCOUNT)
-    return outlays & from_the_bank & ~_credits_saying(table, rows, words.REFUND_WORD)
+    from_the_bank |= only_credits_say(table, rows, words.BANK_ACCOUNT)
+    return outlays & from_the_bank & ~credits_saying(table, rows, words.REFUND_WORD)
 
 
 def _settlements(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.Expr:
@@ -100,24 +103,28 @@ def _settlements(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.Expr:
         # A payment of a grant or a fee has no bill, and counts.
         key = pl.struct("party", "original")
         billed = key.is_in(rows.filter(bills).select(key).to_series().implode())
-        found |= pl.lit(payments) & ((AMOUNT < 0) | billed)
+        found |= pl.lit(payments) & ((AMOUNT < 0) | billed) & ~kinds.str.contains(words.REFUND_WORD)
     return found
 
 
-def _credits_saying(table: Table, rows: pl.DataFrame, pattern: str) -> pl.Expr:
-    places = (rows["original"] < 0).arg_true()
-    said = table.rows[places].select(pl.any_horizontal(pl.col(list(table.headers)).str.contains(pattern)))
-    return pl.int_range(pl.len(), dtype=pl.UInt32).is_in(places.filter(said.to_series()).implode())
-
-
-def _unexplained(table: Table, rows: pl.DataFrame) -> pl.Expr:
-    """Money that came the other way, and is neither called a refund nor from someone who was paid as much."""
-    credit, party = LIVE & (AMOUNT < 0), pl.col("party")
-    theirs = rows.lazy().filter(LIVE, party.is_in(party.filter(credit).implode()))
-    paid = theirs.group_by(party).agg(AMOUNT.sum()).filter(AMOUNT >= 0).collect()["party"]
-    income = pl.col("group").str.contains(f"(?i)^(?:{words.INCOME_HEADING})$").fill_null(False)
-    refund = party.is_in(paid.implode()).fill_null(False) & ~income
-    return credit & ~refund & ~_credits_saying(table, rows, A_REFUND)
+def _with_refunds_among_income(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """A payment app marks a refund as income. It comes off the spend, unless its payment was voided for it."""
+    theirs = (pl.col("reason") == "other_side") & pl.col("party").is_in(
+        pl.col("party").filter(LIVE).implode()
+    )
+    among = rows.select(theirs.fill_null(False)).to_series()
+    if table.role == "orders" or table.layout.signs or not among.any():
+        return rows
+    entry = pl.struct("party", AMOUNT.abs())
+    voided = entry.is_in(entry.filter(pl.col("reason") == "voided").implode())
+    undated = pl.col("date").is_null() & pl.col("date_text").is_not_null()
+    refund = (
+        saying(table, among, words.REFUND_WORD) & ~voided.fill_null(False) & ~undated & AMOUNT.is_not_null()
+    )
+    return rows.with_columns(
+        original=pl.when(refund).then(-AMOUNT.abs()).otherwise(AMOUNT),
+        reason=pl.when(~refund).then("reason"),
+    )
 
 
 def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
@@ -126,56 +133,12 @@ def _has_in_and_out(table: Table, columns: dict[str, str]) -> bool:
     return len(headers) == 2 and all(map(re.search, ways, headers, strict=True))
 
 
-def _moves_a_balance(table: Table, rows: pl.DataFrame, *, by: int) -> bool:
-    """Whether a running balance rises (1) or falls (-1) with each positive amount."""
-    balances = [c for c, header in table.headers.items() if re.search(words.BALANCE, words.fold(header))]
-    if not balances or table.role == "orders":
-        return False
-    live = rows["reason"].is_null().arg_true().head(200)
-    balance = rough_numbers(table, table.rows[balances[0]].gather(live))
-    moved = rows["original"].gather(live).cast(pl.Float64)
-    # Statements run oldest first or newest first.
-    return balance is not None and any(
-        ((balance.diff(step) - by * moved).abs() < 0.011).sum() > (len(live) - 1) / 2 for step in (1, -1)
-    )
-
-
-def _has_positive_bills(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> bool:
-    if "side" not in columns:
-        return False
-    bills = table.rows[columns["side"]].str.contains(f"{words.BILL_KIND}|{words.EXPENSE}")
-    return bool((rows["original"].filter(bills) > 0).any())
-
-
-def _weighty_credits(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> pl.Series | None:
-    """The credits that may be receipts or repayments, if there are enough to matter."""
-    if table.role == "orders":
-        return None
-    positive = rows.select(AMOUNT.filter(LIVE & (AMOUNT > 0)).sum()).item()
-
-    def weigh(which: pl.Expr, share: int, fewest: int) -> pl.Series | None:
-        found = rows.select(which).to_series()
-        credits = rows["original"].filter(found)
-        return found if len(credits) >= fewest and -credits.sum() * share >= positive > 0 else None
-
-    large = weigh(LIVE & (AMOUNT < 0) & ~_credits_saying(table, rows, A_REFUND), LARGE_CREDITS, SEVERAL)
-    headers = {column: words.fold(header) for column, header in table.headers.items()}
-    of_purchases = any(re.search(words.OF_PURCHASES, header) for header in headers.values())
-    if large is not None or of_purchases or _has_positive_bills(table, columns, rows):
-        return large
-    # A statement names the merchant only in its description.
-    described = [table.rows[c] for c, header in headers.items() if re.search(words.DESCRIPTION, header)]
-    named = rows.with_columns(party=pl.coalesce("party", *described[:1]))
-    stray = named.select(_unexplained(table, named)).to_series()
-    return weigh(pl.lit(stray), STRAY_CREDITS, 1)
-
-
 def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
     amounts = rows["original"].filter(rows["reason"].is_null())
     total, credits, debits = amounts.sum(), (amounts < 0).sum(), (amounts > 0).sum()
 
     def fills_an_account(by: int) -> bool:
-        return _moves_a_balance(table, rows, by=by) and rows.select(_unexplained(table, rows).any()).item()
+        return moves_a_balance(table, rows, by=by) and rows.select(unexplained(table, rows).any()).item()
 
     if {"debit", "credit"} <= columns.keys() or rows["negated"].any():
         # A bank's balance falls with each debit, and an expense account's does not.
@@ -186,8 +149,8 @@ def _refuse_doubt(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> 
         statement = "side" in columns or re.search(f"{words.BALANCE}|{words.OF_AN_ACCOUNT}", headers)
         outnumbered = credits > debits and (credits >= MANY_CREDITS or (statement and credits > 1))
         doubt = bool(outnumbered or (total == 0 and credits > 1))
-        doubt = doubt or (not _has_positive_bills(table, columns, rows) and fills_an_account(by=1))
-    weighty = _weighty_credits(table, columns, rows)
+        doubt = doubt or (not has_positive_bills(table, columns, rows) and fills_an_account(by=1))
+    weighty = weighty_credits(table, columns, rows)
     if doubt or weighty is not None:
         raise BadInputError(_which_way(table, columns, amounts) + _by_kind(table, columns, rows, weighty))
 
@@ -210,7 +173,9 @@ def _by_kind(table: Table, columns: dict[str, str], rows: pl.DataFrame, weighty:
             return (
                 f" Or leave kinds of row out, as with {remedy(table, 'leave_out', column, kinds.to_list())}."
             )
-    return ""
+    return (
+        ' If neither side is all spend, leave kinds of row out too, as in "leave_out": {"HEADER": ["VALUE"]}.'
+    )
 
 
 def _which_way(table: Table, columns: dict[str, str], amounts: pl.Series) -> str:

@@ -34,10 +34,10 @@ def refuse_doubted_kinds(table: Table, columns: dict[str, str], rows: pl.DataFra
     if table.layout.columns.get("side", "") is None:
         return
     kept = _listed(table, "keep", table.layout.keep)
-    for column, pattern in _doubts(table, columns, rows):
-        cells = table.rows[column]
-        if not (found := cells.str.contains(pattern).fill_null(False)).any():
+    for column, found in _doubts(table, columns, rows):
+        if not (found := found.fill_null(False)).any():
             continue
+        cells = table.rows[column]
         doubted = LIVE & pl.lit(found) & ~kept
         adds, others, mask = AMOUNT > 0, LIVE & ~pl.lit(found), rows.select(doubted).to_series()
         if rows.select((doubted & adds).any() & (others & adds).any()).item():
@@ -58,32 +58,43 @@ def remedy(table: Table, option: str, column: str, kinds: list[str]) -> str:
 
 def type_columns(table: Table, columns: dict[str, str]) -> list[str]:
     typed = [column for column, header in table.headers.items() if words.rank("side", header) is not None]
+    typed = [column for column in typed if column not in table.headed(words.DESCRIPTION)]
     return list(dict.fromkeys([*filter(None, [columns.get("side")]), *typed]))
 
 
-def _doubts(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
-    """Each column that may tell, and the pattern of its doubted cells."""
+def _doubts(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
+    """Each column that may tell, and which of its cells are doubted."""
+    cells = table.rows
     for column in type_columns(table, columns):
-        if table.role == "orders":
-            yield column, words.PURCHASE_KIND
-            continue
-        kinds = table.rows[column].drop_nulls().unique()
+        kinds = cells[column].drop_nulls().unique()
         beside = (
             doubted
             for signs, doubted in words.SALES_BESIDE
             if all(kinds.str.contains(sign).any() for sign in signs)
         )
-        yield column, "|".join([words.MAYBE_NOT_SPEND, *beside])
+        pattern = (
+            words.PURCHASE_KIND if table.role == "orders" else "|".join([words.MAYBE_NOT_SPEND, *beside])
+        )
+        yield column, cells[column].str.contains(pattern)
     if table.role == "orders":
         return
-    if "status" in columns and not rows.select((LIVE & (AMOUNT < 0)).any()).item():
-        yield columns["status"], words.REFUNDED  # By the supplier, or to the employee who had paid.
-    if "category" in columns:
-        income = f"(?i)^(?:{words.INCOME_HEADING})$"
-        groups = table.rows[columns["category"]].drop_nulls().unique()
-        if groups.str.contains("(?i)^capital").any():  # Public bodies tell revenue spend from capital spend.
-            income = income.replace("revenues?", "revenues")
-        yield columns["category"], income
+    if status := columns.get("status"):  # Refunded by the supplier, or to the employee who had paid.
+        credit = LIVE & (AMOUNT < 0)
+        offset = pl.any_horizontal(
+            key.is_in(key.filter(credit).implode()).fill_null(False)
+            for key in (pl.col("party"), AMOUNT.abs())
+        )
+        if (refunded := cells[status].str.contains(words.REFUNDED)).any():
+            yield status, refunded & ~rows.select(offset).to_series()
+    if category := columns.get("category"):
+        income = cells[category].str.contains(f"(?i)^(?:{words.INCOME_HEADING})$")
+        # Public bodies tell revenue spend from capital spend.
+        if income.any() and cells[category].str.contains("(?i)^capital").any():
+            income &= ~cells[category].str.contains("(?i)^revenue$")
+        yield category, income
+    # Where each line names both its accounts, one that is also credited is a bank or a debt, and no expense.
+    for debited, credited in zip(table.headed(words.DEBITED), table.headed(words.CREDITED), strict=False):
+        yield debited, cells[debited].is_in(cells[credited].implode())
 
 
 def _listed(table: Table, option: str, listed: Mapping[str, list[str]]) -> pl.Expr:

@@ -156,6 +156,10 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
     ).hstack(amounts.rows)
     if end := end_column(table, columns):
         rows = rows.with_columns(until=read_dates(table, end, [columns["date"]])[0])
+        # A stretch that ends at midnight, or runs from the first to the first, leaves out its last date.
+        months = pl.all_horizontal(pl.col("date", "until").dt.day() == 1) & (pl.col("until") > pl.col("date"))
+        open_ended = months | table.rows[end].str.contains("T00:00")
+        rows = rows.with_columns(pl.col("until") - pl.duration(days=open_ended.cast(pl.Int8)))
     rows = rows.with_columns(voided=find_voided(table, columns, rows))
     rows = rows.with_columns(_reasons(rows)).drop("broken", "voided", "other_side", "filled")
     if "id_total" in columns:

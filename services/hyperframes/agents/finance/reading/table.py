@@ -72,6 +72,9 @@ class Table:
             return None
         raise BadInputError(f"{naming}, but there is no such column. Name one of {self.listing()}.")
 
+    def headed(self, pattern: str) -> list[str]:
+        return [column for column, header in self.headers.items() if re.search(pattern, fold(header))]
+
     def listing(self) -> str:
         return ", ".join(repr(header[:60]) for header in list(self.headers.values())[:40])
 

@@ -53,6 +53,8 @@ NOT_THE_DATE = (
 )
 STARTS_AND_ENDS = (("starts", "ends"), ("start", "end"), ("start", "stop"), ("from", "to"), ("von", "bis"))
 YEAR_MONTH_DAY = ("year|jahr|annee|ano|年度?", "month|monat|mois|mes|月份?", "day|tag|jour|dia|日")
+DEBITED = r"^(soll ?konto|konto soll|debit account|account debited|借方科目)$"
+CREDITED = r"^(haben ?konto|konto haben|credit account|account credited|贷方科目)$"
 DESCRIPTION = (
     r"description|details|narrative|beschreibung|buchungstext|libelle|concepto|descrizione|omschrijving|摘要"
 )
@@ -139,7 +141,7 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"费用类|费用项目|費用類|支出类",
         r"^(?!.*\bsub ?categor).*(categor|kategori|类别|類別|分类|分類|品类)",
         r"account (name|description|desc|title)|\bgl (account|name|description)|nominal|subjective|sachkonto|"
-        r"warengruppe|rubrique|rubrica|rubriek|科目",
+        r"^compte lib|warengruppe|rubrique|rubrica|rubriek|科目",
         r"categor|^(account|konto|compte|cuenta|conto|conta|grootboek|class|classification|nature|purpose)$|"
         r"expense area|service area|purpose of",
         r"^(type|cost cent(re|er)|kostenstelle|类型)$",
@@ -151,8 +153,8 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"\b(city|stadt|ville|ciudad|citta)\b|城市",
     )),
     "id": (rf"{DATE}|{AMOUNT}|{TAX}|\b(type|status|value|line|description)\b", (
-        rf"^(?=.*({INVOICE}|{ORDERED}|transaction|\btrans\b|\btxn\b|beleg|voucher|\bdoc|piece|凭证|流水|单据))"
-        rf"(?=.*({CODE}|号))",
+        rf"^(?=.*({INVOICE}|{ORDERED}|transaction|\btrans\b|\btxn\b|beleg|voucher|\bdoc|piece|凭证|流水|单据|"
+        rf"\bbill (?!to)))(?=.*({CODE}|号))",
         r"^(invoice|transaction|order|voucher|document|beleg|rechnung|facture|factura|fattura|fatura|factuur|"
         r"faktura|commande|pedido|bestellung|piece)$",
         r"^((payment|check|cheque|receipt|bill|our) )?(id|ref|reference|referenz|referencia|number|no|nr|num)$|"
@@ -182,7 +184,7 @@ ROLES: Mapping[str, tuple[str, tuple[str, ...]]] = MappingProxyType({
         r"^(price|rate|preis|prix|precio|prezzo|preco|prijs|cena|pris|价格|售价)( [a-z]{3})?$|^lineitem price$",
     )),
     "discount": (CODE, (r"discount|rabatt?|remise|descuento|desconto|sconto|korting|折扣|优惠",)),
-    "refund": (rf"{CODE}|{DATE}", (r"^(amount refunded|refunded amount|refund amount|(order )?refunds?|退款金额)$",)),
+    "refund": (rf"{CODE}|{DATE}", (r"^(amount refunded|refunded amount|(order )?refund(s| amount)?|退款金额)$",)),
     "tax_rate": (r"amount|betrag|\d %", (rf"^(?=.*({TAX}))(?=.*({RATE}))",)),
 })  # fmt: skip
 
@@ -303,7 +305,7 @@ CHARGE = (
 NEITHER_WAY = r"^(?:不计收支|中性交易|/)$"
 REFUND_WORD = (
     r"(?i)refund|return|rebate|revers|credit note|erstatt|storno|retour|rembours|reembols|rimbors|退[款货]|"
-    r"discount|cash ?back|adjustment|correction|promotional credit|冲销|红冲|冲回"
+    r"promotional credit|冲销|红冲|冲回|^(?:discounts?|cash ?back|adjustments?|corrections?)$"
 )
 # Document types. The capitals are SAP's and Sage's.
 BILL_KIND = (
@@ -327,7 +329,7 @@ TRANSFER = (
 MAYBE_NOT_SPEND = (
     r"(?i)^(?:(?:sales|customer|receivable) (?:invoice|receipt|payment|deposit|credit(?: note| memo)?)|"
     r"(?:bank )?deposit|receive money|ausgangsrechnung|credit card payment|top[ _-]?up|exchange|"
-    r"(?:pot|internal|savings|account|own account) transfer|umbuchung)$"
+    r"(?:pot|internal|savings|account|own account) transfer|transfer (?:to|from) another account|contra|umbuchung)$"
 )
 # What a type column must hold to be QuickBooks' or Sage's, and which of its types are then the customers'.
 SALES_BESIDE = (
@@ -343,7 +345,7 @@ PURCHASE_KIND = (
 )
 BALANCE_SHEET = (
     r"(?i)\b(?:payables?|receivables?|creditors|debtors|accruals|verbindlichkeiten|forderungen|kasse)\b|"
-    rf"{BANK_ACCOUNT}|^(?:petty )?cash$|应付|应收|银行存款|库存现金"
+    rf"{BANK_ACCOUNT}|^(?:(?:petty )?cash(?: on hand)?|banque|fournisseurs|clients)$|应付|应收|银行存款|库存现金"
 )
 PLACEHOLDER = r"(?i)^(?:[\W_]*|n/?a|null|none|nan|nil)$"
 
