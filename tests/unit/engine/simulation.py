@@ -166,7 +166,8 @@ class Simulation(Rig):
 
     def send(self, name, item):
         if not isinstance(item, Call):
-            return self.network.append(outcome_of(item))
+            # The shell does not send what is still on its way, or repeats alone could fill the network.
+            return self.network.extend(each for each in [outcome_of(item)] if each not in self.network)
         assert item.idempotency_key not in self.counted, "a step whose result was taken ran again"
         content = item.receiver, item.skill, item.payload
         assert self.asked.setdefault(item.frame_id, content) == content, "one frame id, two requests"
