@@ -11,6 +11,7 @@ import aiohttp
 import uvloop
 
 from hyperframes.cli.benchmarks.figures import Report, cpu_seconds, expect, percentile, scratch_stack, token
+from hyperframes.cli.benchmarks.loads import alone
 from hyperframes.protocol import names
 from hyperframes.sdk import Client
 from hyperframes.sdk.redis_link import connect
@@ -109,7 +110,7 @@ async def _start_many(client: Client, workflow: str, count: int) -> list[str]:
 async def _waiting(report: Report, stack: Stack, client: Client, count: int) -> None:
     redis: Any = connect(Settings.of(names.ENGINE, stack.project))
     before = (await redis.info("memory"))["used_memory"]
-    started = await _start_many(client, "approval", count)
+    started = set(await _start_many(client, "approval", count))
     each = ((await redis.info("memory"))["used_memory"] - before) / count
     await redis.aclose()
     report(f"Redis for each of {count:,} runs that wait for a person", each / 1000, "KB", "< 5")
@@ -121,11 +122,15 @@ async def _waiting(report: Report, stack: Stack, client: Client, count: int) -> 
         "% of a core",
         "< 3",
     )
-    moment = time.perf_counter()
-    [task] = await client.tasks(limit=1)
-    done = await client.decide(task, "CONFIRM")
-    report("  finding and deciding one of their tasks", (time.perf_counter() - moment) * 1000, "ms")
-    expect((done.status, done.run_id in started), ("COMPLETED", True), "the decided run")
+
+    async def decide(_: int) -> None:
+        [task] = await client.tasks(limit=1)
+        done = await client.decide(task, "CONFIRM")
+        expect((done.status, done.run_id in started), ("COMPLETED", True), "the decided run")
+
+    times = await alone(decide, 50)
+    report("  finding and deciding one of their tasks, p50", percentile(times, 0.5), "ms")
+    report("  the longest", max(times), "ms")
 
 
 async def _readers(report: Report, stack: Stack, client: Client) -> None:
