@@ -6,16 +6,14 @@ from datetime import date
 import polars as pl
 
 from hyperframes.agents.finance.reading.ledger import Ledger
+from hyperframes.agents.finance.reading.reasons import NO_AMOUNT, leave_out
 from hyperframes.agents.finance.request import option
 from hyperframes.agents.finance.summary import Period
 from hyperframes.sdk import BadInputError
 
 
 def exclude(ledger: Ledger, condition: pl.Expr, reason: str) -> Ledger:
-    """A row whose amount cannot be read does no harm if it was not wanted anyway."""
-    open_to_it = pl.col("reason").is_in(["amount_missing", "amount_unreadable"]).fill_null(True)
-    because = pl.when(open_to_it & condition).then(pl.lit(reason)).otherwise("reason")
-    return replace(ledger, rows=ledger.rows.with_columns(reason=because))
+    return replace(ledger, rows=leave_out(ledger.rows, condition, reason, even=NO_AMOUNT))
 
 
 def date_span(ledger: Ledger) -> tuple[date, date] | None:

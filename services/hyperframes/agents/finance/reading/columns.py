@@ -74,10 +74,6 @@ def end_column(table: Table, columns: dict[str, str]) -> str | None:
     return next((column for column in found if date_share(table.rows[column]) >= 0.5), None)
 
 
-def date_columns(table: Table) -> list[str]:
-    return table.headed(words.DATE)
-
-
 def _best(table: Table, role: str, free: list[str]) -> str | None:
     ranked = [
         (_standing(table, role, column, place), column)

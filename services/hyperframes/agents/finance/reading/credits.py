@@ -3,8 +3,8 @@
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
-from hyperframes.agents.finance.reading.kinds import AMOUNT, LIVE
 from hyperframes.agents.finance.reading.numbers import rough_numbers
+from hyperframes.agents.finance.reading.reasons import AMOUNT, LIVE
 from hyperframes.agents.finance.reading.table import Table
 
 STRAY_CREDITS = 50  # Credits that nothing explains pass while the spend is over this many times as much.
@@ -41,7 +41,7 @@ def unexplained(table: Table, rows: pl.DataFrame) -> pl.Expr:
     credit, party = LIVE & (AMOUNT < 0), pl.col("party")
     theirs = rows.lazy().filter(LIVE, party.is_in(party.filter(credit).implode()))
     paid = theirs.group_by(party).agg(AMOUNT.sum()).filter(AMOUNT >= 0).collect()["party"]
-    income = pl.col("group").str.contains(f"(?i)^(?:{words.INCOME_HEADING})$").fill_null(False)
+    income = pl.col("group").str.contains(words.INCOME_CATEGORY).fill_null(False)
     refund = party.is_in(paid.implode()).fill_null(False) & ~income
     return credit & ~refund & ~credits_saying(table, rows, A_REFUND)
 

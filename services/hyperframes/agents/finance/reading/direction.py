@@ -18,7 +18,8 @@ from hyperframes.agents.finance.reading.credits import (
     unexplained,
     weighty_credits,
 )
-from hyperframes.agents.finance.reading.kinds import AMOUNT, LIVE, MOST_NAMED, leave_out, remedy, type_columns
+from hyperframes.agents.finance.reading.kinds import MOST_NAMED, remedy, type_columns
+from hyperframes.agents.finance.reading.reasons import AMOUNT, LIVE, leave_out
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
@@ -32,14 +33,15 @@ def settle_direction(table: Table, columns: dict[str, str], rows: pl.DataFrame) 
     reverse = signs in ("reversed", "negative") if signs else _bills_are_negative(table, kinds, rows)
     if reverse:
         rows = rows.with_columns(-pl.col("original", "net", "tax"))
-    outlay = _negative_outlays(table, kinds, rows) if kinds is not None and not signs else pl.lit(False)
+    unsettled_spend = table.role != "orders" and not signs
+    outlay = _negative_outlays(table, kinds, rows) if kinds is not None and unsettled_spend else pl.lit(False)
     rows = rows.with_columns(outlay=outlay)
     if rows["outlay"].any():
         figures = pl.col("original", "net", "tax")
         rows = rows.with_columns(figures * pl.when("outlay").then(-1).otherwise(1))
     if kinds is not None:
         rows = leave_out(rows, _settlements(table, kinds, rows), "transfer")
-        rows = _with_refunds_among_income(table, rows)
+        rows = _with_refunds_among_income(table, rows) if unsettled_spend else rows
     if not rows.select((LIVE & (AMOUNT < 0)).any()).item():
         return rows, reverse
     rows = leave_out(rows, only_credits_say(table, rows, words.TRANSFER), "transfer")
@@ -86,7 +88,7 @@ def _negative_outlays(table: Table, kinds: pl.Series, rows: pl.DataFrame) -> pl.
     negative = LIVE & (AMOUNT < 0)
     outlays = negative & kinds.str.contains(words.OUTLAY_KIND).fill_null(False)
     bills = (AMOUNT > 0) & kinds.str.contains(words.BILL_KIND)
-    if table.role == "orders" or not rows.select(outlays.any() & bills.any()).item():
+    if not rows.select(outlays.any() & bills.any()).item():
         return pl.lit(False)
     from_the_bank = (negative & kinds.str.contains(words.AROUND_A_BILL)).any()
     from_the_bank |= only_credits_say(table, rows, words.BANK_ACCOUNT)
@@ -113,7 +115,7 @@ def _with_refunds_among_income(table: Table, rows: pl.DataFrame) -> pl.DataFrame
         pl.col("party").filter(LIVE).implode()
     )
     among = rows.select(theirs.fill_null(False)).to_series()
-    if table.role == "orders" or table.layout.signs or not among.any():
+    if not among.any():
         return rows
     entry = pl.struct("party", AMOUNT.abs())
     voided = entry.is_in(entry.filter(pl.col("reason") == "voided").implode())

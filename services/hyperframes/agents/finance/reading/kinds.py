@@ -9,24 +9,16 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.reasons import AMOUNT, LIVE, NO_AMOUNT, leave_out
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
-AMOUNT, LIVE = pl.col("original"), pl.col("reason").is_null()
 MOST_NAMED = 12
 
 
-def leave_out(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
-    return rows.with_columns(reason=pl.when(LIVE & which).then(pl.lit(reason)).otherwise("reason"))
-
-
 def without_unwanted(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    """A row whose amount or date cannot be read does no harm if it was not wanted anyway."""
-    if not table.layout.leave_out:
-        return rows
-    unread = pl.col("reason").str.contains("^(amount|date)_").fill_null(True)
-    unwanted = unread & _listed(table, "leave_out", table.layout.leave_out)
-    return rows.with_columns(reason=pl.when(unwanted).then(pl.lit("left_out")).otherwise("reason"))
+    unwanted = _listed(table, "leave_out", table.layout.leave_out)
+    return leave_out(rows, unwanted, "left_out", even=(*NO_AMOUNT, "date_unreadable"))
 
 
 def refuse_doubted_kinds(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> None:
@@ -57,8 +49,10 @@ def remedy(table: Table, option: str, column: str, kinds: list[str]) -> str:
 
 
 def type_columns(table: Table, columns: dict[str, str]) -> list[str]:
-    typed = [column for column, header in table.headers.items() if words.rank("side", header) is not None]
-    typed = [column for column in typed if column not in table.headed(words.DESCRIPTION)]
+    prose = table.headed(words.DESCRIPTION)
+    typed = [
+        c for c, header in table.headers.items() if words.rank("side", header) is not None and c not in prose
+    ]
     return list(dict.fromkeys([*filter(None, [columns.get("side")]), *typed]))
 
 
@@ -87,7 +81,7 @@ def _doubts(table: Table, columns: dict[str, str], rows: pl.DataFrame) -> Iterat
         if (refunded := cells[status].str.contains(words.REFUNDED)).any():
             yield status, refunded & ~rows.select(offset).to_series()
     if category := columns.get("category"):
-        income = cells[category].str.contains(f"(?i)^(?:{words.INCOME_HEADING})$")
+        income = cells[category].str.contains(words.INCOME_CATEGORY)
         # Public bodies tell revenue spend from capital spend.
         if income.any() and cells[category].str.contains("(?i)^capital").any():
             income &= ~cells[category].str.contains("(?i)^revenue$")

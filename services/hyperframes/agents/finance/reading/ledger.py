@@ -15,7 +15,7 @@ from hyperframes.agents.finance.reading.amounts import (
     Amounts,
     read_amounts,
 )
-from hyperframes.agents.finance.reading.columns import date_columns, end_column, find_columns
+from hyperframes.agents.finance.reading.columns import end_column, find_columns
 from hyperframes.agents.finance.reading.dates import read_dates, with_joined_date
 from hyperframes.agents.finance.reading.direction import other_side, settle_direction
 from hyperframes.agents.finance.reading.kinds import refuse_doubted_kinds, without_unwanted
@@ -137,7 +137,7 @@ def _typed(table: Table, columns: dict[str, str], amounts: Amounts) -> tuple[pl.
 
     dates, order = pl.Series([None], dtype=pl.Date).clear(table.rows.height), None
     if "date" in columns:
-        others = [column for column in date_columns(table) if column != columns["date"]]
+        others = [column for column in table.headed(words.DATE) if column != columns["date"]]
         dates, order = read_dates(table, columns["date"], others)
     rows = table.rows.select(
         "sheet",

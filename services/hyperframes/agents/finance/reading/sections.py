@@ -9,11 +9,12 @@ from decimal import Decimal
 import polars as pl
 
 from hyperframes.agents.finance.reading import vocabulary as words
+from hyperframes.agents.finance.reading.reasons import LIVE, leave_out
 from hyperframes.agents.finance.reading.signs import MENTION, SHARED, currency_heading, currency_in
 from hyperframes.agents.finance.reading.table import Table
 from hyperframes.sdk import BadInputError
 
-LIVE, TEXT = pl.col("reason").is_null(), pl.col("text")
+TEXT = pl.col("text")
 A_SUM = rf"(?:{MENTION}) ?(?:\d{{1,3}}\b|\d+[.,]\d|\d{{5}}|\d+[km])|\d[.,]\d+ ?(?:{MENTION})"
 
 
@@ -128,7 +129,7 @@ def _without_other_side(table: Table, rows: pl.DataFrame, marks: pl.DataFrame) -
     if doubtful.height and not marks.select(pl.col("own").any()).item():
         remedy = "put a line 'Expenses' above the other rows"
         raise _which_rows(table, doubtful["text"][0], "may be income or spend", remedy)
-    return rows.with_columns(reason=pl.when(LIVE & inside).then(pl.lit("other_side")).otherwise("reason"))
+    return leave_out(rows, pl.lit(inside), "other_side")
 
 
 def _spans(table: Table, marks: pl.DataFrame, rows: pl.DataFrame) -> list[tuple[int, int]]:

@@ -286,6 +286,7 @@ INCOME_HEADING = (
     r"deposits and (?:other )?(?:credits|additions)|einnahmen|ertr[aä]ge|erl[oö]se|recettes|ingresos|entrate|"
     r"ricavi|receitas|inkomsten|收入"
 )
+INCOME_CATEGORY = f"(?i)^(?:{INCOME_HEADING})$"
 SPEND_HEADING = (
     r"(?:(?:other|operating|direct) )?(?:expenses?|expenditures?|costs)|cost of (?:sales|goods sold)|overheads|"
     r"spend(?:ing)?|money out|paid out|outgoings?|withdrawals(?: and .*)?|ausgaben|aufwendungen|d[eé]penses|"
